@@ -1,0 +1,1 @@
+"""From the kernel posterior to a calibrated verdict on each label."""

@@ -1,0 +1,1 @@
+"""What the caller hands over, checked and put into the forms that the engine reads."""

@@ -1,0 +1,55 @@
+"""pandas, Polars and Arrow data, through narwhals."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from annreg.inputs.features import require_one_length, stack_vectors
+
+
+def holds_vectors(column: nw.Series[Any]) -> bool:
+    if column.dtype == nw.Object:
+        return any(isinstance(value, list | tuple | np.ndarray) for value in column.head(100))
+    return column.dtype in (nw.List, nw.Array)
+
+
+def holds_numbers(column: nw.Series[Any]) -> bool:
+    return column.dtype.is_numeric() or column.dtype == nw.Boolean
+
+
+def _column_block(column: nw.Series[Any]) -> np.ndarray:
+    if holds_vectors(column) and column.dtype == nw.Object:
+        return stack_vectors(column.to_numpy())
+    if holds_vectors(column):
+        vectors = column.to_arrow()
+        require_one_length(pc.list_value_length(vectors).fill_null(0).to_numpy())
+        return vectors.flatten().to_numpy(zero_copy_only=False).reshape(len(column), -1)
+    values = column.to_numpy()
+    # narwhals knows neither float16 nor numbers held as objects; NumPy judges those.
+    if holds_numbers(column) or column.dtype in (nw.Object, nw.Unknown) or values.dtype.kind == "f":
+        return values[:, None]
+    raise ValueError(
+        f"Column {column.name!r} of X holds {column.dtype}, not numbers. Drop, encode or embed it."
+    )
+
+
+def frame_to_matrix(X: Any) -> np.ndarray:
+    """Numeric columns and columns of vectors, side by side."""
+    if isinstance(X, pa.Array):
+        X = pa.chunked_array([X])
+    elif isinstance(X, pa.RecordBatch):
+        X = pa.table(X)
+    frame = nw.from_native(X, allow_series=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if 0 in frame.shape:
+        return np.empty((len(frame), 0))
+    if isinstance(frame, nw.Series):
+        return _column_block(frame)
+    if all(dtype.is_float() for dtype in frame.schema.values()):
+        return frame.to_numpy()  # No copy, for a frame that wraps one array.
+    blocks = [_column_block(column) for column in frame.iter_columns()]
+    return blocks[0] if len(blocks) == 1 else np.concatenate([block.T for block in blocks]).T

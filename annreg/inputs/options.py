@@ -1,0 +1,101 @@
+"""The options that every entry point shares, checked before any work starts."""
+
+import math
+import os
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from annreg.inputs.points import METRICS
+from annreg.runtime.runner import Runner
+from annreg.runtime.workspace import Workspace, parse_memory
+
+METHODS = ("auto", "exact", "approx", "knn")
+
+
+class Effort(NamedTuple):
+    """How hard ``method="approx"`` works on each row."""
+
+    reach: float
+    """Scales the number of rows that are screened."""
+    resolution: float
+    """Rows that hold over 1/resolution of the sum are all scored; lighter ones are sampled."""
+
+
+def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def _is_positive(value: Any) -> bool:
+    return isinstance(value, Real) and 0 < float(value) < math.inf
+
+
+@dataclass(frozen=True)
+class Options:
+    """See :func:`annreg.loo_posterior` for their meaning."""
+
+    sigma: float | str = "auto"
+    metric: str = "euclidean"
+    method: str = "auto"
+    tolerance: float = 0.02
+    n_neighbors: int = 32
+    index: Any = None
+    effort: Effort | None = None
+    random_state: Any = 0
+    n_jobs: int | None = None
+    progress: bool | None = None
+    memory_limit: float | str | None = None
+    scratch_dir: str | os.PathLike[str] | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+    client: Any = None
+
+    @classmethod
+    def among(cls, arguments: dict[str, Any]) -> Self:
+        """The options among a public function's arguments."""
+        return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
+
+    def __post_init__(self) -> None:
+        check_choice("metric", self.metric, (*METRICS, "auto"))
+        check_choice("method", self.method, METHODS)
+        check_count("n_neighbors", self.n_neighbors)
+        if not _is_positive(self.sigma) and str(self.sigma) not in ("auto", "paper"):
+            raise ValueError(
+                f"sigma must be 'auto', 'paper' or a positive finite number, not {self.sigma!r}."
+            )
+        if not _is_positive(self.tolerance) or self.tolerance >= 1:
+            raise ValueError(
+                f"tolerance must lie between 0 and 1, not {self.tolerance!r}. "
+                "For no error at all, use method='exact'."
+            )
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or not self.n_jobs):
+            raise ValueError(f"n_jobs must be a thread count, or -1 for all, not {self.n_jobs!r}.")
+        if self.effort is not None and not (
+            np.shape(self.effort) == (2,) and all(map(_is_positive, self.effort))
+        ):
+            raise ValueError(f"effort must be Effort(reach, resolution), not {self.effort!r}.")
+        if self.index is not None and self.method == "exact":
+            raise ValueError("method='exact' uses no index. Omit index, or use method='knn'.")
+
+    def draw_seed(self) -> int:
+        if isinstance(self.random_state, Integral):
+            check_count("random_state", self.random_state, least=0)
+        if isinstance(self.random_state, np.random.RandomState):
+            return int(self.random_state.randint(2**31))
+        return int(np.random.default_rng(self.random_state).integers(2**31))
+
+    def runner(self) -> Runner:
+        n_threads = int(self.n_jobs or -1)
+        if n_threads < 0:
+            import joblib  # Its count honours container quotas and CPU affinity.
+
+            n_threads = max(1, joblib.cpu_count() + 1 + n_threads)
+        workspace = Workspace(parse_memory(self.memory_limit), self.scratch_dir)
+        return Runner(n_threads, workspace, self.progress, self.client)

@@ -1,0 +1,145 @@
+"""From a public call's arguments to a plan for the kernel sums."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from annreg import __version__
+from annreg.inputs.dataset import Dataset, Tags
+from annreg.inputs.features import as_matrix, is_instance
+from annreg.inputs.labels import Labels, as_groups, as_labels, as_votes, shared_index
+from annreg.inputs.options import Options
+from annreg.inputs.points import METRICS, Survey, place_points, survey
+from annreg.runtime.checkpoint import Checkpoint
+from annreg.runtime.runner import Runner
+from annreg.runtime.workspace import gigabytes
+from annreg.sums import cells
+from annreg.sums.bandwidth import fit_sigma, paper_sigma, trial_rows
+from annreg.sums.plan import SAMPLE_ROWS, Plan, chosen_method, make_plan
+from annreg.sums.tally import Layout, classes_to_keep
+
+# Memory that cannot go to scratch files; docs/scale.md gives the formula.
+BYTES_PER_ROW = 160
+BYTES_PER_THREAD = 100_000_000
+FLOAT64_SHARES = 1 << 24
+METRIC_MARGIN = 0.003  # of log-likelihood, that a metric must win by over a plainer one
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The caller's arguments, checked."""
+
+    raw: np.ndarray
+    labels: Labels
+    votes: np.ndarray
+    groups: np.ndarray
+    index: Any  # the pandas index, if any
+
+
+def read_inputs(X: Any, y: Any, groups: Any, sample_weight: Any, runner: Runner, **more: Any) -> Inputs:
+    index = shared_index(X=X, y=y, groups=groups, sample_weight=sample_weight, **more)
+    if is_instance(X, "dask.array", "Array") and X.ndim == 2:
+        from annreg.runtime.cluster import spool
+
+        X = spool(X.compute_chunk_sizes() if np.isnan(X.size) else X, runner)
+    raw = as_matrix(X)
+    if len(raw) >= 2**31:
+        raise ValueError(f"X has {len(raw):,} rows; the limit is {2**31 - 1:,}. Split the data.")
+    labels = as_labels(y, len(raw))
+    return Inputs(raw, labels, as_votes(sample_weight, labels), as_groups(groups, len(raw)), index)
+
+
+def _layout(inputs: Inputs, options: Options, for_cleaning: bool) -> Layout:
+    n_rows, n_classes = len(inputs.raw), len(inputs.labels.classes)
+    n_kept = classes_to_keep(n_rows, n_classes)
+    single = for_cleaning or np.can_cast(inputs.raw.dtype, np.float32)
+    precision = np.float32 if single else np.float64
+    dtype = np.float64 if n_rows * n_kept <= FLOAT64_SHARES else precision
+    return Layout(n_classes, n_kept, min(options.n_neighbors, max(n_rows - 1, 1)), dtype, precision)
+
+
+def _reserve(inputs: Inputs, layout: Layout, options: Options, runner: Runner) -> None:
+    """Refuse a job that cannot fit, and leave the rest of the memory to the large arrays."""
+    (n_rows, n_features), workspace = inputs.raw.shape, runner.workspace
+    method = chosen_method(options, n_rows, n_features)
+    per_thread = min(BYTES_PER_THREAD, 20_000 * n_rows)
+    needed = n_rows * BYTES_PER_ROW + runner.n_threads * per_thread
+    if method == "knn" and isinstance(options.index, str | None):
+        needed += 4 * n_rows * n_features
+    if needed > workspace.budget:
+        raise MemoryError(
+            f"This job needs {gigabytes(needed)} of memory even with scratch files, and the limit "
+            f"is {gigabytes(workspace.budget)}. Raise memory_limit or lower n_jobs."
+        )
+    workspace.budget -= needed
+    index_bytes = cells.row_bytes(n_features) if method == "approx" else 0
+    workspace.require_disk(n_rows * (layout.row_bytes + index_bytes) - workspace.budget)
+
+
+def _fingerprint(inputs: Inputs, found: Survey, options: Options, *settings: object) -> str:
+    digest = hashlib.sha256()
+    index = options.index
+    if not isinstance(index, str | None):
+        import faiss
+
+        index = hashlib.sha256(faiss.serialize_index(index)).hexdigest()
+    chosen = [getattr(options, name) for name in ("sigma", "metric", "method", "tolerance", "effort")]
+    digest.update(repr((__version__, inputs.raw.shape, index, chosen, settings)).encode())
+    for values in (found.hashes, inputs.labels.codes, inputs.votes, inputs.groups):
+        digest.update(values.data)
+    return digest.hexdigest()[:24]
+
+
+def _choose_metric(data: Dataset, found: Survey, seed: int, runner: Runner) -> tuple[str, float | None]:
+    """The metric with the best likelihood, and its sigma if the trial used all the rows."""
+    trial = data.subset(trial_rows(data, seed))
+    raw = trial.points.raw
+    lengths = np.linalg.norm(replace(trial.points, centre=0 * trial.points.centre).take(slice(512), np.float64), axis=1)
+    best = METRICS[0], 1.0, -np.inf
+    for metric in METRICS:
+        if metric == "cosine" and (np.ptp(lengths) < 0.01 * lengths.max() or raw.shape[1] < 3):
+            continue
+        points = place_points(raw, metric, found, runner)
+        sigma, likelihood = fit_sigma(replace(trial, points=points), seed, runner)
+        if likelihood > best[2] + METRIC_MARGIN:
+            best = metric, sigma, likelihood
+    return best[0], best[1] if len(trial) == len(data) else None
+
+
+def plan_job(
+    inputs: Inputs, options: Options, runner: Runner,
+    *, for_cleaning: bool = False, n_checked: int = SAMPLE_ROWS, leave_one_out: bool = True,
+) -> Plan:  # fmt: skip
+    """``for_cleaning`` keeps identical rows from vouching for each other, and has them vote as one."""
+    layout, seed = _layout(inputs, options, for_cleaning), options.draw_seed()
+    _reserve(inputs, layout, options, runner)
+    found = survey(inputs.raw, runner)
+    if options.checkpoint is not None:
+        settings = layout, seed, for_cleaning, n_checked, leave_one_out
+        runner.checkpoint = Checkpoint(options.checkpoint, _fingerprint(inputs, found, options, *settings))
+
+    metric, sigma = "euclidean" if options.metric == "auto" else options.metric, None
+    rows = np.arange(len(inputs.raw), dtype=np.int32)
+    tags = Tags(inputs.labels.codes, inputs.votes, inputs.groups, rows)
+    data = Dataset(place_points(inputs.raw, metric, found, runner), tags, layout.n_classes)
+    distinct = data
+    if for_cleaning or "auto" in (options.sigma, options.metric):
+        distinct = data.with_copies(np.unique(found.hashes, return_inverse=True)[1].astype(np.int32))
+    # A number for sigma is in the units of X, so it settles the metric.
+    if options.metric == "auto" and isinstance(options.sigma, str):
+        metric, sigma = _choose_metric(distinct, found, seed, runner)
+        points = place_points(inputs.raw, metric, found, runner)
+        data, distinct = replace(data, points=points), replace(distinct, points=points)
+
+    if options.sigma == "paper":
+        sigma = paper_sigma(data.points, runner)
+    elif options.sigma != "auto":
+        sigma = max(float(options.sigma) / data.points.unit_length / data.points.unit_length, 1e-300)
+    elif sigma is None:
+        sigma = fit_sigma(distinct, seed, runner)[0]
+    return make_plan(
+        distinct if for_cleaning else data, sigma, layout, options, seed, runner,
+        n_checked=n_checked, leave_one_out=leave_one_out,
+    )  # fmt: skip

@@ -1,0 +1,1 @@
+"""Where work runs and where arrays live: threads, clusters, scratch files and checkpoints."""

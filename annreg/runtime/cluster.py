@@ -1,0 +1,124 @@
+"""Runs the block functions on a dask.distributed cluster whose workers share a file system.
+
+A block function is pickled once per stage with its large arrays replaced by file references, so
+a task carries only its rows, and a worker maps just the pages that it reads.
+"""
+
+import os
+import pickle
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from annreg.runtime.runner import Runner, in_order, spans
+from annreg.runtime.workspace import Workspace, file_position
+
+INLINE_BYTES = 1 << 20
+_loaded: dict[str, Callable[[Any], Any]] = {}
+
+
+def _mapped(
+    path: str, offset: int, shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...]
+) -> np.ndarray:
+    # Copy-on-write: the file stays safe, and kernels see the same array type as on threads.
+    return np.ndarray(shape, dtype, np.memmap(path, np.uint8, "c"), offset, strides)
+
+
+def _call(recipe: str, block: Any) -> Any:
+    function = _loaded.get(recipe)
+    if function is None:
+        _loaded.clear()
+        with open(recipe, "rb") as file:
+            function = _loaded[recipe] = pickle.load(file)
+    with threadpool_limits(1, "blas"):
+        return function(block)
+
+
+@dataclass
+class _FileRows:
+    """A target for ``dask.array.store`` that workers write to by path."""
+
+    path: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def __setitem__(self, where: tuple[slice, ...], chunk: np.ndarray) -> None:
+        with open(self.path, "r+b") as file:
+            file.seek(where[0].start * self.shape[1] * self.dtype.itemsize)
+            file.write(np.ascontiguousarray(chunk).data)
+
+
+def spool(array: Any, runner: Runner) -> np.ndarray:
+    """A Dask array as a mapped scratch file, each chunk written by the worker that holds it."""
+    mapped = runner.workspace.empty(array.shape, array.dtype, shared=True)
+    client = runner.cluster.client if runner.cluster else None
+    if position := file_position(mapped):
+        target = _FileRows(position[0], array.shape, array.dtype)
+        array.rechunk({1: -1}).store(target, lock=False, scheduler=client)
+    return mapped
+
+
+class Cluster:
+    def __init__(self, client: Any, workspace: Workspace) -> None:
+        if not hasattr(client, "submit"):
+            raise TypeError(f"client must be a dask.distributed.Client, not {client!r}.")
+        self.client = client
+        self.workspace = workspace
+        self.n_threads = max(1, sum(client.nthreads().values()))
+        self._copies: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        probe = file_position(workspace.empty((1,), np.uint8, shared=True))
+        assert probe is not None
+        self.folder = os.path.dirname(probe[0])
+        if not self._all_can_read(probe[0]):
+            raise OSError(
+                f"Some workers cannot read {workspace.folder}. Pass a scratch_dir that the client "
+                "and all workers share."
+            )
+
+    def map(self, function: Callable[[Any], Any], blocks: Sequence[Any]) -> Iterator[Any]:
+        recipe = os.path.join(self.folder, uuid.uuid4().hex)
+        with open(recipe, "wb") as file:
+            _ByReference(file, self).dump(function)
+        yield from in_order(
+            lambda block: self.client.submit(_call, recipe, block, pure=False),
+            blocks,
+            8 * self.n_threads,
+        )
+
+    def reference(self, array: np.ndarray) -> tuple[Any, ...]:
+        """Arguments of ``_mapped`` for ``array``, which is copied to scratch if in no file yet."""
+        position = file_position(array)
+        if position is None or not self._all_can_read(position[0]):
+            if id(array) not in self._copies:
+                copy = self.workspace.empty(array.shape, array.dtype, shared=True)
+                for rows in spans(len(array), 65536):
+                    copy[rows] = array[rows]
+                self._copies[id(array)] = array, copy  # Holding the array keeps its id unique.
+            array = self._copies[id(array)][1]
+            position = file_position(array)
+        assert position is not None
+        descriptor = os.open(position[0], os.O_RDONLY)
+        os.fsync(descriptor)  # Other machines see only what has been written back.
+        os.close(descriptor)
+        return *position, array.shape, array.dtype, array.strides
+
+    def _all_can_read(self, path: str) -> bool:
+        if os.path.dirname(path) == self.folder and self._copies:
+            return True
+        answers = self.client.run(os.path.exists, path, on_error="ignore")
+        return all(answers.values())
+
+
+class _ByReference(pickle.Pickler):
+    def __init__(self, file: IO[bytes], cluster: Cluster) -> None:
+        super().__init__(file)
+        self.cluster = cluster
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.nbytes > INLINE_BYTES:
+            return _mapped, self.cluster.reference(value)
+        return NotImplemented

@@ -1,0 +1,33 @@
+"""The one way in which kernels are compiled: serial, without the GIL, cached on disk.
+
+Kernels allocate nothing, so numba's reference counting is off: it would cost two atomic
+operations for each array in each call.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numba
+
+# Kernels use infinity for "no neighbour", so the flags that assume finite values are left out.
+FAST_MATH = {"reassoc", "contract", "nsz"}
+_SETTINGS: dict[str, Any] = {
+    "fastmath": FAST_MATH,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """A compiled function that Python calls."""
+    compiled = numba.njit(nogil=True, **_SETTINGS)(function)
+    with suppress(RuntimeError):  # No folder is writable: compile anew in each process.
+        compiled.enable_caching()
+    return compiled
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A compiled function that only kernels call."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_SETTINGS)(function)

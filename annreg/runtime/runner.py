@@ -1,0 +1,140 @@
+"""Maps a function over blocks of rows, on threads or a cluster. This layer owns the threads."""
+
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from typing import Any, Self, TypeVar
+
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from annreg.runtime.checkpoint import Arrays, Checkpoint
+from annreg.runtime.workspace import Workspace
+
+Block = TypeVar("Block")
+Result = TypeVar("Result")
+_thread = threading.local()
+
+
+def spans(n_rows: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+def stop_if_cancelled() -> None:
+    """Called inside long blocks, so that Ctrl-C need not wait for their end."""
+    if hasattr(_thread, "cancelled") and _thread.cancelled.is_set():
+        raise CancelledError
+
+
+@contextmanager
+def faiss_threads(n_threads: int) -> Iterator[None]:
+    """FAISS's limit belongs to the calling thread, so each thread that uses it sets its own."""
+    import faiss
+
+    before = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(n_threads)
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(before)
+
+
+def in_order(submit: Callable[[Any], Any], blocks: Iterable[Any], ahead: int) -> Iterator[Any]:
+    """Results of the futures that ``submit`` makes, with few enough pending to bound memory."""
+    pending: deque[Any] = deque()
+    try:
+        for block in blocks:
+            pending.append(submit(block))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+class Runner:
+    """A job's threads, memory, progress bars and checkpoint. Use it in a ``with`` block."""
+
+    def __init__(
+        self, n_threads: int, workspace: Workspace, progress: bool | None, client: Any = None
+    ) -> None:
+        self.n_threads = n_threads
+        self.workspace = workspace
+        self.checkpoint: Checkpoint | None = None
+        self.cluster = None
+        if client is not None:
+            from annreg.runtime.cluster import Cluster
+
+            self.cluster = Cluster(client, workspace)
+        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        self._bar = partial(
+            tqdm,
+            disable=not (watched if progress is None else progress),
+            delay=0 if progress else 1,
+            leave=False,
+            unit="block",
+        )
+        self._n_stages = 0
+
+    def __enter__(self) -> Self:
+        cancelled = threading.Event()
+        self._exit = ExitStack()
+        self._exit.callback(self.workspace.close)
+        self._exit.enter_context(threadpool_limits(1, "blas"))
+        self._pool = ThreadPoolExecutor(
+            self.n_threads, initializer=lambda: setattr(_thread, "cancelled", cancelled)
+        )
+        self._exit.callback(self._pool.shutdown, cancel_futures=True)
+        self._exit.callback(cancelled.set)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._exit.close()
+
+    @property
+    def n_workers(self) -> int:
+        return self.cluster.n_threads if self.cluster else self.n_threads
+
+    def watch(self, steps: Iterable[Result], title: str, total: int) -> Iterable[Result]:
+        return self._bar(steps, desc=title, total=total)
+
+    def map(
+        self, function: Callable[[Block], Result], blocks: Sequence[Block], title: str = ""
+    ) -> Iterable[Result]:
+        """``function`` of each block, in order, on this machine's threads."""
+        results = in_order(partial(self._pool.submit, function), blocks, 4 * self.n_threads)
+        return self.watch(results, title, len(blocks)) if title else results
+
+    def run(self, function: Callable[[Block], None], blocks: Sequence[Block], title: str = "") -> None:
+        """``map`` for functions that write their results in place."""
+        deque(self.map(function, blocks, title), maxlen=0)
+
+    def stage(
+        self, function: Callable[[Block], Arrays], blocks: Sequence[Block], title: str
+    ) -> Iterable[Arrays]:
+        """``map`` for the heavy work, which a cluster shares and a checkpoint keeps."""
+        self._n_stages += 1
+        compute = self.cluster.map if self.cluster else self.map
+        if self.checkpoint is None:
+            return self.watch(compute(function, blocks), title, len(blocks))
+        resumed = self._resume(self.checkpoint, self._n_stages, partial(compute, function), blocks)
+        return self.watch(resumed, title, len(blocks))
+
+    @staticmethod
+    def _resume(
+        checkpoint: Checkpoint, stage: int, compute: Callable[..., Any], blocks: Sequence[Block]
+    ) -> Iterator[Arrays]:
+        done = 0
+        while done < len(blocks) and (stored := checkpoint.load(f"{stage}-{done}")):
+            yield stored
+            done += 1
+        with closing(compute(blocks[done:])) as results:
+            for number, result in enumerate(results, done):
+                checkpoint.save(f"{stage}-{number}", result)
+                yield result

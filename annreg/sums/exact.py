@@ -1,0 +1,149 @@
+"""Exact sums, by tiles of matrix products. Memory is linear in the rows, and FAISS is not used."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from annreg.inputs.dataset import Dataset
+from annreg.inputs.points import Rows
+from annreg.runtime.runner import Runner, spans, stop_if_cancelled
+from annreg.sums.tally import Layout, Sums, Tally, gather, sharpness_of
+from annreg.sums.tile import Side, fold, load_side, transpose
+
+TILE = 504  # Not a power of two, which would map a tile's columns to the same cache lines.
+SYMMETRIC_BYTES = 1 << 31
+# |a|² + |b|² - 2ab is good to about 3e-7 |a|² in float32. Scales finer than this need float64.
+FINEST_FLOAT32_SCALE = 5e-4
+
+
+def _precision_for(largest_norm: float, others: np.ndarray, sigma: float) -> DTypeLike:
+    """float32 if it resolves both sigma and the typical gap between neighbours in ``others``."""
+    norms = np.einsum("ij,ij->i", others, others)
+    squares = norms[:64, None] + norms - 2 * others[:64] @ others.T
+    squares[squares <= 1e-13 * norms[:64, None]] = np.inf
+    finest = min(sigma, float(np.median(squares.min(axis=1))))
+    fine = finest < max(FINEST_FLOAT32_SCALE * largest_norm, 1e-25)
+    return np.float64 if fine else np.float32
+
+
+@dataclass(frozen=True)
+class ExactSums:
+    """The block function: sums for some rows of ``queries`` against all of ``data``."""
+
+    data: Dataset
+    queries: Dataset
+    sigma: float
+    layout: Layout
+    precision: DTypeLike
+
+    def __call__(self, rows: Rows) -> Sums:
+        queries = load_side(self.queries, rows, self.precision)
+        tally = Tally.start(len(queries.norms), self.layout, self.precision)
+        blocks = spans(len(self.data), TILE)
+        # The order and operands of _all_pairs, so that the two agree to the last bit.
+        leave_one_out = isinstance(rows, slice) and self.queries is self.data
+        own = rows.start // TILE if leave_one_out else len(blocks)  # type: ignore[union-attr]
+        for turn in range(len(blocks)):
+            stop_if_cancelled()
+            other = (turn - own) % len(blocks)
+            side = load_side(self.data, blocks[other], self.precision)
+            tile = _products(side, queries) if other <= own else _turned(_products(queries, side))
+            self.fold(tile, side, blocks[other], queries, tally)
+        return self.finish(rows, queries, tally)
+
+    def fold(self, tile: np.ndarray, side: Side, rows: slice, queries: Side, tally: Tally) -> None:
+        fold(tile, side, rows.start, queries, tally, sharpness_of(self.sigma, self.precision))
+
+    def finish(self, rows: Rows, queries: Side, tally: Tally) -> Sums:
+        # The product form leaves rounding noise in the smallest distances: measure those directly.
+        noise = 1e4 * np.finfo(tally.squares.dtype).eps * queries.norms[:, None]
+        query, rank = np.nonzero(tally.squares < noise)
+        for part in spans(len(query), 4096):
+            pairs = query[part], rank[part]
+            near = self.data.points.take(tally.neighbors[pairs], self.precision)
+            near -= queries.vectors[query[part]]
+            tally.squares[pairs] = np.einsum("ij,ij->i", near, near)
+        return tally.finish(self.queries.tags.label[rows], self.sigma, self.layout)
+
+
+def _products(side: Side, queries: Side) -> np.ndarray:
+    # NumPy would hand a matrix times itself to another routine, which rounds differently.
+    columns = queries.vectors.copy() if side is queries else queries.vectors
+    return side.vectors @ columns.T
+
+
+def _turned(tile: np.ndarray) -> np.ndarray:
+    turned = np.empty(tile.shape[::-1], tile.dtype)
+    transpose(tile, turned)
+    return turned
+
+
+def _all_pairs(job: ExactSums, runner: Runner) -> Sums:
+    """Every row against every other, using each product for both of its rows.
+
+    In turn t, block a meets block t - a. No block is in two tiles at once, and each meets the
+    others in a fixed order, whatever the number of threads.
+    """
+    blocks = spans(len(job.data), TILE)
+    sides = list(runner.map(partial(load_side, job.data, precision=job.precision), blocks))
+    tallies = [Tally.start(len(side.norms), job.layout, job.precision) for side in sides]
+
+    def meet(pair: tuple[int, int]) -> None:
+        a, b = pair
+        tile = _products(sides[a], sides[b])
+        if a != b:
+            job.fold(_turned(tile), sides[b], blocks[b], sides[a], tallies[a])
+        job.fold(tile, sides[a], blocks[a], sides[b], tallies[b])
+
+    count = len(blocks)
+    for turn in runner.watch(range(count), "Exact sums", count):
+        runner.run(meet, [(a, b) for a in range(count) if a <= (b := (turn - a) % count)])
+    finished = runner.map(lambda a: job.finish(blocks[a], sides[a], tallies[a]), range(count))
+    return Sums(*gather(len(job.data), blocks, finished, runner.workspace))
+
+
+def _job(
+    data: Dataset, queries: Dataset, blocks: list, sigma: float, layout: Layout, runner: Runner
+) -> ExactSums:
+    precision = layout.precision
+    if precision == np.float32:
+
+        def largest_norm(rows: Rows) -> float:
+            vectors = queries.points.take(rows)
+            return np.einsum("ij,ij->i", vectors, vectors).max().item()
+
+        sample = data.points.take(slice(None, None, -(-len(data) // 1024)), np.float64)
+        precision = _precision_for(max(runner.map(largest_norm, blocks)), sample, sigma)
+    return ExactSums(data, queries, sigma, layout, precision)
+
+
+def uses_symmetry(layout: Layout) -> bool:
+    """With very many classes, the running sums of all rows cannot be held at once."""
+    return layout.n_kept == layout.n_classes and layout.block_rows(TILE) == TILE
+
+
+def exact_sums(data: Dataset, queries: Dataset, sigma: float, layout: Layout, runner: Runner) -> Sums:
+    """Sums for all of ``queries``; leave-one-out sums if that is ``data`` itself."""
+    blocks = spans(len(queries), layout.block_rows(TILE))
+    job = _job(data, queries, blocks, sigma, layout, runner)
+    itemsize = np.dtype(job.precision).itemsize
+    row_bytes = itemsize * data.points.n_features + 8 * layout.n_classes + 2 * layout.row_bytes
+    fits = len(data) * row_bytes <= min(runner.workspace.budget, SYMMETRIC_BYTES)
+    local = runner.cluster is None and runner.checkpoint is None
+    if queries is data and fits and local and uses_symmetry(layout):
+        return _all_pairs(job, runner)
+    parts = runner.stage(job, blocks, "Exact sums")
+    return Sums(*gather(len(queries), blocks, parts, runner.workspace))
+
+
+def exact_rows(
+    data: Dataset, rows: np.ndarray, sigma: float, layout: Layout, runner: Runner
+) -> Sums:
+    """Leave-one-out sums for a sample of the rows."""
+    places = spans(len(rows), layout.block_rows(int(np.clip(-(-len(rows) // 2), 1, TILE))))
+    blocks = [rows[place] for place in places]
+    job = _job(data, data, blocks, sigma, layout, runner)
+    parts = runner.stage(job, blocks, "Exact sums of sampled rows")
+    return Sums(*gather(len(rows), places, parts, runner.workspace))
