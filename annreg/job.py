@@ -17,14 +17,14 @@ from annreg.runtime.runner import Runner
 from annreg.runtime.workspace import gigabytes
 from annreg.sums import cells
 from annreg.sums.bandwidth import fit_sigma, paper_sigma, trial_rows
-from annreg.sums.plan import SAMPLE_ROWS, Plan, chosen_method, make_plan
+from annreg.sums.plan import CHECKED_ROWS, Plan, chosen_method, make_plan
 from annreg.sums.tally import Layout, classes_to_keep
 
 # Memory that cannot go to scratch files; docs/scale.md gives the formula.
 BYTES_PER_ROW = 160
 BYTES_PER_THREAD = 100_000_000
 FLOAT64_SHARES = 1 << 24
-METRIC_MARGIN = 0.003  # of log-likelihood, that a metric must win by over a plainer one
+METRIC_MARGIN = 0.005  # of log-likelihood, that a metric must win by over a plainer one
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def _choose_metric(data: Dataset, found: Survey, seed: int, runner: Runner) -> t
 
 def plan_job(
     inputs: Inputs, options: Options, runner: Runner,
-    *, for_cleaning: bool = False, n_checked: int = SAMPLE_ROWS, leave_one_out: bool = True,
+    *, for_cleaning: bool = False, n_checked: int = CHECKED_ROWS, leave_one_out: bool = True,
 ) -> Plan:  # fmt: skip
     """``for_cleaning`` keeps identical rows from vouching for each other, and has them vote as one."""
     layout, seed = _layout(inputs, options, for_cleaning), options.draw_seed()
@@ -143,3 +143,8 @@ def plan_job(
         distinct if for_cleaning else data, sigma, layout, options, seed, runner,
         n_checked=n_checked, leave_one_out=leave_one_out,
     )  # fmt: skip
+
+
+def sigma_in_metric_units(plan: Plan, options: Options) -> float:
+    unit = plan.data.points.unit_length
+    return plan.sigma * unit * unit if isinstance(options.sigma, str) else float(options.sigma)

@@ -11,7 +11,7 @@ import scipy.sparse
 from annreg.display import Table
 from annreg.inputs.labels import UNLABELLED, Labels
 from annreg.inputs.options import Effort, Options, check_choice, check_count
-from annreg.job import Inputs, plan_job, read_inputs
+from annreg.job import Inputs, plan_job, read_inputs, sigma_in_metric_units
 from annreg.runtime.runner import spans
 from annreg.sums.accuracy import Accuracy
 from annreg.sums.plan import Plan
@@ -38,7 +38,7 @@ class Posterior(Table):
         if not 1e-20 < unit < 1e20:
             distances = distances.astype(np.float64)
         distances *= unit
-        sigma = plan.sigma * unit * unit if isinstance(options.sigma, str) else float(options.sigma)
+        sigma = sigma_in_metric_units(plan, options)
         sums = sums._replace(distances=distances)
         return cls(sigma, plan.data.points.metric, plan.effort, plan.accuracy, inputs.labels, sums)
 

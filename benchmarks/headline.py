@@ -19,15 +19,15 @@ from benchmarks.measuring import errors, isolated, print_header, print_row, time
 SIGMA, MEAN_BAR, P99_BAR = 0.07, 0.02, 0.25
 SAMPLED_ROWS = 5000
 IVF_GRID = [
-    {"k": k, "nprobe": nprobe, "k_factor_rf": factor}
+    {"k": k, "nprobe": nprobe, "k_factor": factor}
     for nprobe, (k, factor) in itertools.product(
-        (32, 48, 64, 96), ((32, 2), (384, 1), (512, 1), (768, 1), (384, 1.5))
+        (32, 48, 64, 96), ((32, 2), (288, 1), (320, 1), (384, 1), (448, 1), (320, 2))
     )
 ]
 PEERS = {
     "IVF2048,PQ96x4fs,RFlat": IVF_GRID,
     "IVF2048,PQ192x4fs,RFlat": IVF_GRID,
-    "PiPNN": [{"k": k, "efSearch": k} for k in (32, 256, 320, 384)],
+    "PiPNN": [{"k": k, "search_L": k} for k in (32, 256, 320, 384)],
     "HNSW32": [{"k": k, "efSearch": k} for k in (32, 256, 384, 512)],
     "pynndescent": [],
 }
@@ -70,7 +70,7 @@ def run_faiss(folder, rows, reference, name):
     X, y = load(folder)
     X, codes = X.astype(np.float32), np.unique(y, return_inverse=True)[1]
     d = X.shape[1]
-    index = faiss.IndexPiPNNFlat(d) if name == "PiPNN" else faiss.index_factory(d, name)
+    index = faiss.IndexPiPNNFlat(d, 64) if name == "PiPNN" else faiss.index_factory(d, name)
     # Training on a sample, as FAISS's guidelines advise, is the quicker build.
     build = timed(index.train, X[::12].copy())[0] + timed(index.add, X)[0]
     runs = []
@@ -78,8 +78,12 @@ def run_faiss(folder, rows, reference, name):
         for key, value in settings.items():
             if key == "efSearch":
                 index.hnsw.efSearch = value
-            elif key != "k":
-                faiss.ParameterSpace().set_index_parameter(index, key, value)
+            elif key == "search_L":
+                index.pipnn.search_L = value
+            elif key == "nprobe":
+                faiss.extract_index_ivf(index).nprobe = value
+            elif key == "k_factor":
+                index.k_factor = value
         search, (squares, found) = timed(index.search, X[rows], settings["k"] + 1)
         proba = measuring.truncated_posterior(codes, found, squares, rows, SIGMA)
         described = ", ".join(f"{key} {value}" for key, value in settings.items())

@@ -20,6 +20,12 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
+def is_frame(value: object) -> bool:
+    """Whether this is a table or column of pandas, Polars or Arrow."""
+    homes = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+    return not homes.isdisjoint(("pandas", "polars", "pyarrow", "narwhals"))
+
+
 def from_tensor(value: Any) -> Any:
     if not is_instance(value, "torch", "Tensor"):
         return value
@@ -29,7 +35,7 @@ def from_tensor(value: Any) -> Any:
 
 def as_matrix(X: Any) -> np.ndarray:
     X = from_tensor(X)
-    if type(X).__module__.partition(".")[0] in ("pandas", "polars", "pyarrow", "narwhals"):
+    if is_frame(X):
         from annreg.inputs.frames import frame_to_matrix
 
         X = frame_to_matrix(X)

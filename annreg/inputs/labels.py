@@ -88,7 +88,7 @@ def _is_collection(kind: type) -> bool:
     return hasattr(kind, "__len__") and not issubclass(kind, str | bytes)
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
@@ -99,7 +99,7 @@ def encode(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         codes = np.full(len(column), UNLABELLED, np.int32)
         distinct, codes[present] = np.unique(column[present], return_inverse=True)
         return distinct, codes
-    values = [value for value in dict.fromkeys(column) if not _is_missing(value)]
+    values = [value for value in dict.fromkeys(column) if not is_missing(value)]
     try:
         values.sort()
     except TypeError:

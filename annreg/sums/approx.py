@@ -1,6 +1,7 @@
 """Approximate sums over an inverted file, as a block function."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -23,6 +24,10 @@ class ApproxSums:
     def __call__(self, rows: np.ndarray) -> Sums:
         return self.with_work(rows)[0]
 
+    def harder(self, reach: float, resolution: float) -> Self:
+        """With the effort multiplied by these factors."""
+        return replace(self, effort=Effort(self.effort.reach * reach, self.effort.resolution * resolution))
+
     def with_work(self, rows: np.ndarray) -> tuple[Sums, np.ndarray]:
         """The sums, and how many rows were screened and scored for each query."""
         quantizer, cells = self.index.quantizer, self.index.cells
@@ -30,7 +35,7 @@ class ApproxSums:
         settings = sharpness_of(self.sigma, np.float32), *map(float, self.effort)
         work = np.empty((len(rows), 2), np.int64)
         finished = []
-        for part in spans(len(rows), self.layout.block_rows(128)):
+        for part in spans(len(rows), self.layout.block_rows(512)):
             stop_if_cancelled()
             packed, about = self._packed(rows[part])
             vectors = packed * about["step"][:, None]

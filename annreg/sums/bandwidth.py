@@ -18,7 +18,7 @@ NOISE_LEVELS = np.array([0.01, 0.03, 0.1, 0.2, 0.4, 0.6])[:, None]
 COPY_SCALE = 1e-6  # Squared distances this far below the neighbourhood's are rounded copies.
 
 
-def _squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def pair_squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     squares = -2 * a @ b.T
     squares += np.einsum("ij,ij->i", a, a)[:, None]
     squares += np.einsum("ij,ij->i", b, b)
@@ -30,7 +30,7 @@ def paper_sigma(points: Points, runner: Runner) -> float:
     if len(points) <= EXACT_DIAMETER_ROWS:
         vectors = points.take(slice(None), np.float64)
         blocks = spans(len(points), 256)
-        square = max(runner.map(lambda b: _squares(vectors[b], vectors[b.start :]).max(), blocks))
+        square = max(runner.map(lambda b: pair_squares(vectors[b], vectors[b.start :]).max(), blocks))
     else:
         blocks = row_blocks(points.raw)
         mean = sum(runner.map(lambda b: points.take(b, np.float64).sum(axis=0), blocks)) / len(points)
@@ -96,7 +96,7 @@ def _likelihood(data: Dataset, seed: int, runner: Runner) -> Likelihood | None:
     silent = replace(data, tags=tags._replace(vote=np.zeros(len(data)), label=np.zeros_like(tags.label)))
     found = exact_rows(silent, rows, np.inf, Layout(1, 1, n_near, np.float32, np.float32), runner)
     near_squares = found.distances.astype(np.float64) ** 2
-    far_squares = _squares(data.points.take(rows, np.float64), data.points.take(far, np.float64))
+    far_squares = pair_squares(data.points.take(rows, np.float64), data.points.take(far, np.float64))
 
     position = np.searchsorted(far, found.neighbors).clip(max=n_far - 1)
     counted = np.nonzero(far[position] == found.neighbors)

@@ -4,7 +4,9 @@ Costs are counted, not timed, so the same data and seed always lead to the same 
 in nanoseconds of one core of a 2021 server processor; only their ratios matter.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
@@ -15,11 +17,12 @@ from annreg.sums.approx import ApproxSums
 from annreg.sums.cells import ROUTING_DIMENSIONS
 from annreg.sums.tally import Sums
 
-STEP = 1.5
-TAIL_FACTOR = 10  # At most TAIL_SHARE of the rows may be this many tolerances off.
-TAIL_SHARE = 0.005
+TAIL_FACTOR = 10  # An error of this many tolerances is a large one.
 LEAST_RECALL = 0.5
-MARGIN = 2.5  # standard errors between the sample's mean error and the tolerance
+MARGIN = 2.5  # standard errors between a sample's mean error and the tolerance
+PILOT_ROWS = 4000
+PILOT_FROM_ROWS = 200_000
+PILOT_EFFORT = 5.0
 
 
 def exact_cost(n_rows: int, n_features: int, symmetric: bool) -> float:
@@ -32,55 +35,90 @@ def least_approx_cost(n_rows: int, n_features: int) -> float:
     return 40e3 + 250 * n_features + 3e8 / n_rows
 
 
-@dataclass(frozen=True)
-class Trial:
-    job: ApproxSums
-    errors: np.ndarray
-    recall: float
-    cost: float  # of one query
-
-    def shortfalls(self, tolerance: float) -> tuple[float, float]:
-        """How far the rare large errors or the recall, and the mean error, are from good enough."""
-        errors, tail = self.errors, TAIL_FACTOR * tolerance
-        rare = np.sum(errors[errors > tail / 2]) if np.mean(errors > tail) > TAIL_SHARE else 0
-        mean = errors.mean() + MARGIN * errors.std() / np.sqrt(len(errors))
-        return rare + max(LEAST_RECALL - self.recall, 0), max(mean - tolerance, 0)
+def first_effort(n_rows: int, n_cells: int) -> Effort:
+    return Effort(reach=16 * n_rows / n_cells, resolution=128)
 
 
-def _try(job: ApproxSums, rows: np.ndarray, exact: Sums) -> Trial:
-    found, work = job.with_work(rows)
-    n_features, n_cells = job.index.cells.packed.shape[1], len(job.index.quantizer.centroids)
-    cost = work.mean(axis=0) @ [2.2, 40 + 0.17 * n_features] + 10e3
-    cost += n_cells * (3 + 0.024 * min(n_features, ROUTING_DIMENSIONS))
-    errors = row_errors(found, exact, job.layout.n_classes)
-    return Trial(job, errors, neighbor_recall(found, exact), float(cost))
+def tuning_rows(n_rows: int) -> int:
+    """How many rows get exact sums to set the effort. A pilot sample lets large data do with fewer."""
+    return 256 if n_rows >= PILOT_FROM_ROWS else min(504, n_rows // 2)
 
 
 def is_met(accuracy: Accuracy, tolerance: float) -> bool:
     return accuracy.mean_error <= tolerance and accuracy.p99_error <= 1.25 * TAIL_FACTOR * tolerance
 
 
-def first_effort(n_rows: int, n_cells: int) -> Effort:
-    return Effort(reach=16 * n_rows / n_cells, resolution=128)
+def _upper_mean(values: np.ndarray, margin: float) -> float:
+    return float(values.mean() + margin * values.std() / np.sqrt(len(values)))
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the sums of some rows have to meet, against a reference."""
+
+    rows: np.ndarray
+    reference: Sums
+    mean_error: float
+    margin: float
+    large_error: float
+    large_share: float  # of the rows, that may have a large error
+
+
+@dataclass(frozen=True)
+class Trial:
+    job: ApproxSums
+    missing: float  # how far the large errors, or the recall, are from good enough
+    inexact: float  # and the mean error
+    cost: float  # of one query
+
+
+def _try(job: ApproxSums, target: Target) -> Trial:
+    found, work = job.with_work(target.rows)
+    n_features, n_cells = job.index.cells.packed.shape[1], len(job.index.quantizer.centroids)
+    cost = work.mean(axis=0) @ [2.2, 35 + 0.15 * n_features] + 8e3
+    cost += n_cells * (3 + 0.024 * min(n_features, ROUTING_DIMENSIONS))
+    errors = row_errors(found, target.reference, job.layout.n_classes)
+    missing = max(LEAST_RECALL - neighbor_recall(found, target.reference), 0)
+    if np.mean(errors > target.large_error) > target.large_share:
+        missing += errors[errors > target.large_error / 2].sum()
+    inexact = max(_upper_mean(errors, target.margin) - target.mean_error, 0)
+    return Trial(job, missing, inexact, float(cost))
+
+
+def _climb(job: ApproxSums, target: Target, step: float, most_cost: float, runner: Runner) -> ApproxSums | None:
+    """Raise reach or resolution, whichever helps more for its cost, until the target is met."""
+    trial = _try(job, target)
+    while trial.cost <= most_cost and min(trial.job.effort) < 100 * len(job.index.position):
+        if not (trial.missing or trial.inexact):
+            return trial.job
+        steps = trial.job.harder(step, 1), trial.job.harder(1, step)
+        trials = list(runner.map(partial(_try, target=target), steps))
+        shortfall = attrgetter("missing" if trial.missing else "inexact")
+        gains = np.array([1 - shortfall(each) / shortfall(trial) for each in trials])
+        extra = np.array([max(each.cost / trial.cost - 1, 0.02) for each in trials])
+        if gains.max() < 0.05:  # Neither helps alone, or the sample is too small to tell.
+            trial = _try(trial.job.harder(step, step), target)
+        else:
+            trial = trials[np.argmax(np.where(gains < 0.05, 0, gains / extra))]
+    return None
 
 
 def calibrate(
-    job: ApproxSums, rows: np.ndarray, exact: Sums, tolerance: float, most_cost: float, runner: Runner
-) -> ApproxSums | None:
-    """Raise reach or resolution, whichever helps more for its cost. None if exact sums are cheaper."""
-    trial = _try(job, rows, exact)
-    n_rows = len(job.index.position)
-    while any(short := trial.shortfalls(tolerance)):
-        reach, resolution = trial.job.effort
-        if trial.cost > most_cost or min(reach, resolution) > 100 * n_rows:
-            return None
-        efforts = Effort(reach * STEP, resolution), Effort(reach, resolution * STEP)
-        trials = list(runner.map(lambda e: _try(replace(job, effort=e), rows, exact), efforts))
-        worst = 0 if short[0] else 1
-        gains = np.array([1 - each.shortfalls(tolerance)[worst] / short[worst] for each in trials])
-        extra = np.array([max(each.cost / trial.cost - 1, 0.02) for each in trials])
-        if gains.max() < 0.05:  # Neither helps alone, or the sample is too small to tell.
-            trial = _try(replace(job, effort=Effort(reach * STEP, resolution * STEP)), rows, exact)
-        else:
-            trial = trials[np.argmax(np.where(gains < 0.05, 0, gains / extra))]
-    return trial.job if trial.cost <= most_cost else None
+    job: ApproxSums, rows: np.ndarray, exact: Sums, pilot: np.ndarray, tolerance: float,
+    most_cost: float, runner: Runner,
+) -> ApproxSums | None:  # fmt: skip
+    """The job at the least effort that meets the tolerance, or None if that costs too much."""
+    large = TAIL_FACTOR * tolerance
+    if not len(pilot):
+        return _climb(job, Target(rows, exact, tolerance, MARGIN, large, 0.005), 1.5, most_cost, runner)
+    # A few hundred rows say little about one row in a hundred, and exact sums are dear. So they
+    # set the effort roughly; a larger sample, against far more careful sums, then sets it finely.
+    rough = _climb(job, Target(rows, exact, tolerance, -1, large, 0.02), 1.5, most_cost, runner)
+    if rough is None:
+        return None
+    careful = rough.harder(PILOT_EFFORT, PILOT_EFFORT)
+    reference = Sums.joined(list(runner.map(careful, np.array_split(pilot, 16))))
+    found, n_classes = rough(rows), job.layout.n_classes
+    unseen = row_errors(found, exact, n_classes) - row_errors(found, careful(rows), n_classes)
+    allowed = tolerance - np.clip(_upper_mean(unseen, 1), 0, tolerance / 2)
+    return _climb(rough, Target(pilot, reference, allowed, MARGIN, large, 0.007), 1.25, most_cost, runner)

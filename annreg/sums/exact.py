@@ -142,7 +142,11 @@ def exact_rows(
     data: Dataset, rows: np.ndarray, sigma: float, layout: Layout, runner: Runner
 ) -> Sums:
     """Leave-one-out sums for a sample of the rows."""
-    places = spans(len(rows), layout.block_rows(int(np.clip(-(-len(rows) // 2), 1, TILE))))
+    # Each block reads all the data, so there are few. A checkpoint needs the same ones each time.
+    n_blocks = 2 * -(-len(rows) // (2 * TILE))
+    if runner.checkpoint is None:
+        n_blocks = max(n_blocks, min(runner.n_workers, len(rows) // 64))
+    places = spans(len(rows), layout.block_rows(-(-len(rows) // n_blocks)))
     blocks = [rows[place] for place in places]
     job = _job(data, data, blocks, sigma, layout, runner)
     parts = runner.stage(job, blocks, "Exact sums of sampled rows")

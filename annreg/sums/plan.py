@@ -12,9 +12,10 @@ from annreg.sums.accuracy import Accuracy, measure
 from annreg.sums.approx import ApproxSums
 from annreg.sums.exact import TILE, exact_rows, exact_sums, uses_symmetry
 from annreg.sums.knn import KnnSums, inverted_lists
-from annreg.sums.tally import Layout, Sums, gather
+from annreg.sums.tally import Layout, Sums, gather, scatter
 
-SAMPLE_ROWS = TILE  # to set the effort, and as many again to check the result
+CHECKED_ROWS = TILE
+CHECKS = 5
 BLOCK_ROWS = 4096
 
 
@@ -47,20 +48,19 @@ class Plan:
         """Compute approximate sums again for some rows, with ``factor`` times the effort."""
         if not isinstance(self.job, ApproxSums) or not len(rows):
             return
-        job = replace(self.job, effort=Effort(*(factor * value for value in self.job.effort)))
+        job = self.job.harder(factor, factor)
         chosen = np.zeros(len(self.data), bool)
         chosen[rows] = True
         order = job.index.tour[chosen[job.index.tour]]
         blocks = [order[part] for part in spans(len(order), 1024)]
-        for block, part in zip(blocks, runner.stage(job, blocks, "Re-scoring"), strict=True):
-            sums.put(block, part)
+        scatter(sums, blocks, runner.stage(job, blocks, "Re-scoring"))
 
-    def checked(self, rows: np.ndarray, exact: Sums) -> "Plan":
-        assert self.job is not None
-        method = "approx" if isinstance(self.job, ApproxSums) else "knn"
-        parts = [self.job(rows[part]) for part in spans(len(rows), self.layout.block_rows(TILE))]
+    def checked(self, job: ApproxSums | KnnSums, rows: np.ndarray, exact: Sums) -> "Plan":
+        """The plan that runs ``job``, with its accuracy on these rows."""
+        method = "approx" if isinstance(job, ApproxSums) else "knn"
+        parts = [job(rows[part]) for part in spans(len(rows), self.layout.block_rows(TILE))]
         accuracy = measure(method, Sums.joined(parts), exact, self.data.tags, self.sigma, self.layout)
-        return replace(self, accuracy=accuracy)
+        return replace(self, job=job, accuracy=accuracy)
 
 
 def chosen_method(options: Options, n_rows: int, n_features: int) -> str:
@@ -75,44 +75,51 @@ def chosen_method(options: Options, n_rows: int, n_features: int) -> str:
     return "exact" if cheap and options.effort is None else "approx"
 
 
+def _most_cost(plan: Plan, options: Options, leave_one_out: bool) -> float:
+    """The cost of a query beyond which exact sums take over."""
+    symmetric = leave_one_out and uses_symmetry(plan.layout)
+    cost = effort.exact_cost(len(plan.data), plan.data.points.n_features, symmetric)
+    # A method that was asked for by name is not given up for a small saving.
+    return max(3 * cost, 2e6) if options.method == "approx" else cost
+
+
 def make_plan(
     data: Dataset, sigma: float, layout: Layout, options: Options, seed: int, runner: Runner,
-    *, n_checked: int = SAMPLE_ROWS, leave_one_out: bool = True,
+    *, n_checked: int = CHECKED_ROWS, leave_one_out: bool = True,
 ) -> Plan:  # fmt: skip
-    plan, rng = Plan(data, sigma, layout), np.random.default_rng(seed)
+    exact_plan, rng = Plan(data, sigma, layout), np.random.default_rng(seed)
     n_rows, n_features = len(data), data.points.n_features
     method = chosen_method(options, n_rows, n_features)
     if method == "exact":
-        return plan
-    if method == "knn":
-        plan = replace(plan, job=KnnSums.build(options.index, data, sigma, layout, rng, runner))
-    else:
-        given = options.index is not None
-        n_cells = inverted_lists(options.index, n_features) if given else cells.default_cell_count(n_rows)
-        start = Effort(*(options.effort or effort.first_effort(n_rows, n_cells)))
-        plan = replace(plan, job=ApproxSums(cells.build(data, n_cells, rng, runner), sigma, layout, start))
+        return exact_plan
 
-    n_tuning = min(SAMPLE_ROWS, n_rows // 2) if method == "approx" and not options.effort else 0
-    unused = rng.choice(n_rows, min(n_rows, n_tuning + 4 * n_checked), replace=False)
-    rows, unused = np.split(unused, [n_tuning + n_checked])
-    exact = exact_rows(data, rows, sigma, layout, runner)
-    most_cost = effort.exact_cost(n_rows, n_features, leave_one_out and uses_symmetry(layout))
-    if options.method == "approx":  # Asked for by name, so not given up for a small saving.
-        most_cost = max(3 * most_cost, 2e6)
-    while True:
-        tuning, checking = slice(n_tuning), slice(n_tuning, None)
-        if n_tuning:
-            assert isinstance(plan.job, ApproxSums)
-            job = effort.calibrate(plan.job, rows[tuning], exact.take(tuning), options.tolerance, most_cost, runner)
-            if job is None:
-                return Plan(data, sigma, layout)
-            plan = replace(plan, job=job)
-        plan = plan.checked(rows[checking], exact.take(checking))
-        if not n_tuning or effort.is_met(plan.accuracy, options.tolerance):
+    def exact(rows: np.ndarray) -> Sums:
+        return exact_rows(data, rows, sigma, layout, runner)
+
+    n_tuning, n_pilot = effort.tuning_rows(n_rows), effort.PILOT_ROWS * (n_rows >= effort.PILOT_FROM_ROWS)
+    drawn = rng.choice(n_rows, min(n_rows, n_tuning + n_pilot + CHECKS * n_checked), replace=False)
+    if method == "knn":
+        knn = KnnSums.build(options.index, data, sigma, layout, rng, runner)
+        return exact_plan.checked(knn, drawn[:n_checked], exact(drawn[:n_checked]))
+
+    given = options.index is not None
+    n_cells = inverted_lists(options.index, n_features) if given else cells.default_cell_count(n_rows)
+    start = Effort(*(options.effort or effort.first_effort(n_rows, n_cells)))
+    untuned = ApproxSums(cells.build(data, n_cells, rng, runner), sigma, layout, start)
+    if options.effort:
+        return exact_plan.checked(untuned, drawn[:n_checked], exact(drawn[:n_checked]))
+
+    tuning, pilot, unused = np.split(drawn, [n_tuning, n_tuning + n_pilot])
+    sums = exact(np.concatenate([tuning, unused[:n_checked]]))  # Both in one pass over the data.
+    most_cost = _most_cost(exact_plan, options, leave_one_out)
+    job = effort.calibrate(untuned, tuning, sums.take(slice(n_tuning)), pilot, options.tolerance, most_cost, runner)
+    for attempt, part in enumerate(spans(len(unused), n_checked)):
+        if job is None:
+            break
+        rows = unused[part]
+        plan = exact_plan.checked(job, rows, exact(rows) if attempt else sums.take(slice(n_tuning, None)))
+        if effort.is_met(plan.accuracy, options.tolerance):
             return plan
-        if not len(unused):
-            return Plan(data, sigma, layout)
-        # The first sample was lucky. Tune on both, and check on rows that neither has seen.
-        n_tuning, (fresh, unused) = len(rows), np.split(unused, [n_checked])
-        rows = np.concatenate([rows, fresh])
-        exact = Sums.joined([exact, exact_rows(data, fresh, sigma, layout, runner)])
+        # The tuning rows were lucky. Work harder, and check on rows that have not been seen.
+        job = job.harder(*2 * [1.25 + attempt])
+    return exact_plan

@@ -14,7 +14,7 @@ from annreg.sums.cells import MOST_CELLS, SKETCH_BITS, SKETCH_WORDS, Cells, sket
 from annreg.sums.primitives import count_bits, decay, keep_smallest, lowest_byte, prefetch
 from annreg.sums.tally import HEADROOM, Tally, lower_shift
 
-FIRST_CHUNK, CHUNK = 64, 1024
+CHUNK = 1024
 # Standard error of a squared distance from sketches, as a share of the two radii's product.
 SKETCH_NOISE = 0.1
 # A sampled row adds at most this many times 1/resolution of the sum on behalf of others.
@@ -23,6 +23,8 @@ LEAST_REACH = 0.03
 # A cell's rows weigh more on average than a row at their mean distance does: by this exponent.
 FAR_ALLOWANCE = 3.0
 f32, u64 = np.float32, np.uint64
+# A cubic for 2 cos(angle), in x = SKETCH_BITS / 2 - differing bits.
+COSINE_SLOPE, COSINE_BEND = f32(3.11 / (SKETCH_BITS / 2)), f32(1.11 / (SKETCH_BITS / 2) ** 3)
 
 
 class Queries(NamedTuple):
@@ -37,7 +39,8 @@ class Scratch(NamedTuple):
     chance: np.ndarray
     sketch: np.ndarray
     differing: np.ndarray  # this and the rest: for each row of a chunk
-    excess: np.ndarray
+    estimate: np.ndarray
+    weight: np.ndarray
     hits: np.ndarray
     picked: np.ndarray
     odds: np.ndarray
@@ -45,7 +48,7 @@ class Scratch(NamedTuple):
 
     @staticmethod
     def allocate(n_cells: int) -> "Scratch":
-        kinds = (np.int32, f32, np.uint8, np.uint32, f32, np.float64)
+        kinds = (np.int32, f32, f32, np.uint8, np.uint32, f32, np.float64)
         by_cell = np.empty(n_cells, np.uint32), np.empty(n_cells, f32)
         return Scratch(*by_cell, np.empty(SKETCH_WORDS, u64), *(np.empty(CHUNK, k) for k in kinds))
 
@@ -58,17 +61,9 @@ class Running(NamedTuple):
 
 
 @inlined
-def _pick(
-    cells: Cells, start: int, count: int, offset: float, bar: float, warmth: float,
-    near_bar: float, scratch: Scratch,
-) -> int:  # fmt: skip
-    """Screen ``count`` rows of a cell whose centroid lies ``offset`` away; how many are picked.
-
-    A row is picked if it seems nearer than ``near_bar``, and otherwise with probability
-    ``exp(-(estimate - bar) / warmth)``.
-    """
-    sketch, radius, luck = cells.sketch, cells.radius, cells.luck
-    differing, excess, hits = scratch.differing, scratch.excess, scratch.hits
+def _estimate(cells: Cells, start: int, count: int, offset: float, scratch: Scratch) -> None:
+    """Squared distances, from sketches, to rows of a cell whose centroid lies ``offset`` away."""
+    sketch, radius, differing = cells.sketch, cells.radius, scratch.differing
     w0, w1, w2, w3 = scratch.sketch[0], scratch.sketch[1], scratch.sketch[2], scratch.sketch[3]
     for i in range(count):
         j = u64(start + i)
@@ -77,12 +72,38 @@ def _pick(
             + count_bits(sketch[2, j] ^ w2) + count_bits(sketch[3, j] ^ w3)
         )  # fmt: skip
     for i in range(count):
-        j = u64(start + i)
-        x = f32(1) - f32(differing[i]) * f32(2 / SKETCH_BITS)
-        twice_cosine = x * (f32(3.11) - f32(1.11) * x * x)  # 2 cos(pi * differing / bits)
-        estimate = offset * offset + radius[j] * (radius[j] - offset * twice_cosine)
-        over = f32(0) if estimate < near_bar else estimate - bar
-        excess[i], hits[i] = over, over <= warmth * luck[j]
+        x = f32(SKETCH_BITS / 2) - f32(differing[i])
+        twice_cosine = x * (COSINE_SLOPE - COSINE_BEND * x * x)
+        r = radius[u64(start + i)]
+        scratch.estimate[i] = offset * offset + r * (r - offset * twice_cosine)
+
+
+@inlined
+def _bar_for(estimate: np.ndarray, count: int, wanted: int) -> float:
+    """A value that a little over ``wanted`` of the estimates lie under."""
+    low, high = f32(0), f32(1e-30)
+    for i in range(count):
+        high += f32(2) * estimate[i] / f32(count)
+    for _ in range(24):
+        middle, under = (low + high) / f32(2), np.int32(0)
+        for i in range(count):
+            under = np.int32(under + np.int32(estimate[i] < middle))
+        low, high = (middle, high) if under < wanted else (low, middle)
+        if wanted <= under < wanted + 16:
+            break
+    return high
+
+
+@inlined
+def _pick(
+    cells: Cells, start: int, count: int, bar: float, warmth: float, near_bar: float, scratch: Scratch
+) -> int:
+    """Pick rows that seem nearer than ``near_bar``, and others with probability
+    ``exp(-(estimate - bar) / warmth)``. Returns how many."""
+    estimate, hits, odds = scratch.estimate, scratch.hits, scratch.odds
+    for i in range(count):
+        lucky = estimate[i] - warmth * cells.luck[u64(start + i)] < bar
+        hits[i] = lucky | (estimate[i] < near_bar)
     n_words = (count + 7) // 8
     for i in range(count, 8 * n_words):
         hits[i] = 0
@@ -90,14 +111,17 @@ def _pick(
     for word in range(n_words):
         flags = hit_words[word]
         while flags:
-            i = 8 * word + lowest_byte(flags)
+            i = u64(8 * word + lowest_byte(flags))
             flags &= flags - u64(1)
-            scratch.picked[n_picked], scratch.odds[n_picked] = start + i, excess[i]
-            prefetch(np.intp(cells.packed.ctypes.data + (start + i) * 2 * cells.packed.shape[1]))
-            prefetch(np.intp(cells.about.ctypes.data + (start + i) * cells.about.itemsize))
+            j = start + np.int64(i)
+            scratch.picked[u64(n_picked)], odds[u64(n_picked)] = j, estimate[i]
+            estimate[i] = np.inf  # Not to be picked twice.
+            prefetch(np.intp(cells.packed.ctypes.data + j * 2 * cells.packed.shape[1]))
+            prefetch(np.intp(cells.about.ctypes.data + j * cells.about.itemsize))
             n_picked += 1
     for i in range(n_picked):
-        scratch.odds[i] = f32(1) / decay(max(scratch.odds[i], f32(0)) / warmth)
+        excess = odds[i] - bar if odds[i] >= max(bar, near_bar) else f32(0)
+        odds[i] = f32(1) / decay(excess / warmth)
     return n_picked
 
 
@@ -112,7 +136,7 @@ def _score(
     norm, row_bytes, nearest = step * step * query.norm, 2 * packed.shape[1], np.inf
     n_lines = min(row_bytes // 64 + 1, 16)
     for i in range(count):
-        ahead = packed.ctypes.data + picked[min(i + 2, count - 1)] * row_bytes
+        ahead = packed.ctypes.data + picked[min(i + 3, count - 1)] * row_bytes
         for line in range(1, n_lines):
             prefetch(np.intp(ahead + 64 * line))
         j, dot = picked[i], np.int32(0)
@@ -130,7 +154,7 @@ def _score(
     if (tally.shift[q] - nearest) * sharpness > HEADROOM:
         factor = lower_shift(tally, q, nearest, sharpness)
         total, moment = total * factor, moment * factor
-    shift, weights = tally.shift[q], scratch.excess
+    shift, weights = tally.shift[q], scratch.weight
     for i in range(count):
         weights[i] = decay(f32(max((scratch.square[i] - shift) * sharpness + HEADROOM, 0.0)))
     for i in range(count):
@@ -162,6 +186,7 @@ def scan(
     """Fill the tally, and count each query's screened and scored rows in ``work``."""
     starts, spread, n_cells = cells.starts, cells.spread, len(centroids)
     keys, chance, sigma = scratch.keys, scratch.chance, 1 / sharpness
+    n_scouts = tally.squares.shape[1] + 8
     near_slack = np.log2(resolution / 512) / 2
     most_extra = MOST_EXTRA / resolution
 
@@ -187,16 +212,20 @@ def scan(
             noise = SKETCH_NOISE * np.sqrt(square * spread[cell])
             start = starts[cell]
             while start < starts[cell + 1]:
-                count = min(CHUNK, FIRST_CHUNK + screened, starts[cell + 1] - start)
-                n_picked = _pick(
-                    cells, start, count, f32(np.sqrt(square)), f32(bar + noise / 2),
-                    f32(sigma + noise / 2), f32(tally.squares[q, 0] + near_slack * noise), scratch,
-                )  # fmt: skip
-                if n_picked:
-                    running = _score(cells, scratch, n_picked, queries, q, tally, running, sharpness, most_extra)
-                    if running.total > 0:
-                        bar = tally.shift[q] - sigma * np.log(running.total / resolution)
-                start, screened, scored = start + count, screened + count, scored + n_picked
+                count = min(CHUNK, starts[cell + 1] - start)
+                _estimate(cells, start, count, f32(np.sqrt(square)), scratch)
+                # The likeliest rows of the first chunk go ahead, to set the bars for the rest.
+                for scouting in range(1 if screened == 0 else 0, -1, -1):
+                    far_bar, near_bar = f32(bar + noise / 2), f32(tally.squares[q, 0] + near_slack * noise)
+                    if scouting:
+                        far_bar, near_bar = f32(-np.inf), _bar_for(scratch.estimate, count, n_scouts)
+                    n_picked = _pick(cells, start, count, far_bar, f32(sigma + noise / 2), near_bar, scratch)
+                    if n_picked:
+                        running = _score(cells, scratch, n_picked, queries, q, tally, running, sharpness, most_extra)
+                        if running.total > 0:
+                            bar = tally.shift[q] - sigma * np.log(running.total / resolution)
+                        scored += n_picked
+                start, screened = start + count, screened + count
 
         # The far cells: the first rows of each, which are a random sample of it.
         expected = f32(0)

@@ -1,6 +1,7 @@
 """Running sums for a block of queries, and the finished form that every method returns."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -59,10 +60,6 @@ class Sums(NamedTuple):
     def joined(parts: Sequence["Sums"]) -> "Sums":
         return Sums(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def put(self, rows: Rows, block: Iterable[np.ndarray]) -> None:
-        for values, part in zip(self, block, strict=True):
-            values[rows] = part
-
     @property
     def is_dense(self) -> bool:
         return self.columns.shape[1] == 0
@@ -110,12 +107,17 @@ def gather(
     n_rows: int, places: Sequence[Rows], blocks: Iterable[Sequence[np.ndarray]], workspace: Workspace
 ) -> list[np.ndarray]:
     """Whole arrays from the parts that each block returns for its rows."""
-    wholes: list[np.ndarray] = []
+    blocks = iter(blocks)
+    first = next(blocks)
+    wholes = [workspace.empty((n_rows, *part.shape[1:]), part.dtype) for part in first]
+    scatter(wholes, places, chain([first], blocks))
+    return wholes
+
+
+def scatter(wholes: Sequence[np.ndarray], places: Sequence[Rows], blocks: Iterable[Sequence[np.ndarray]]) -> None:
     for rows, parts in zip(places, blocks, strict=True):
-        wholes = wholes or [workspace.empty((n_rows, *part.shape[1:]), part.dtype) for part in parts]
         for whole, part in zip(wholes, parts, strict=True):
             whole[rows] = part
-    return wholes
 
 
 class Tally(NamedTuple):
@@ -137,7 +139,7 @@ class Tally(NamedTuple):
 
     def finish(self, own_label: np.ndarray, sigma: float, layout: Layout) -> Sums:
         mass, total = self.mass, self.mass.sum(axis=1)
-        with np.errstate(divide="ignore", over="ignore"):
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
             log_total = np.log(total) - self.shift / sigma
         unseen = total == 0  # Without any voter, every class is equally likely.
         mass[unseen], total[unseen] = 1, layout.n_classes

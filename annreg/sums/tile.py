@@ -59,15 +59,18 @@ def fold(
     part = np.zeros((len(data.classes), n_queries), tile.dtype)
     # Floats that are not negative sort as their bits do, and an integer minimum compiles better.
     bits = tile.view(f"i{tile.itemsize}"), nearest.view(f"i{tile.itemsize}")
-    _fold(tile, data, first_row, queries, tally, sharpness, nearest, bar, hits, part, *bits)
+    # numba dispatches on plain tuples in C, but on named ones in Python, holding the GIL.
+    plain = tuple(data), tuple(queries), tuple(tally)
+    _fold(tile, plain, first_row, sharpness, nearest, bar, hits, part, *bits)
 
 
 @kernel
 def _fold(
-    tile: np.ndarray, data: Side, first_row: int, queries: Side, tally: Tally, sharpness: float,
+    tile: np.ndarray, plain: tuple, first_row: int, sharpness: float,
     nearest: np.ndarray, bar: np.ndarray, hit_words: np.ndarray, part: np.ndarray,
     tile_bits: np.ndarray, nearest_bits: np.ndarray,
 ) -> None:  # fmt: skip
+    data, queries, tally = Side(*plain[0]), Side(*plain[1]), Tally(*plain[2])
     n_rows, n_queries = tile.shape
     norms, group, copy = queries.norms, queries.group, queries.copy
     real = tile.dtype.type

@@ -1,0 +1,5 @@
+import sys
+
+from annreg.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The `annreg` command: reading data files, running the engine, writing the findings."""

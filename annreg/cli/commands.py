@@ -1,0 +1,94 @@
+"""What each command does."""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
+
+from annreg.cleaning.find import find_label_issues
+from annreg.cli import output
+from annreg.cli.dataset import Data, read_data
+from annreg.cli.main import OVER_TOLERANCE
+from annreg.inputs.options import Options
+from annreg.posterior import check_accuracy
+from annreg.report.decisions import apply_decisions
+
+
+@contextmanager
+def _engine_options(arguments: Namespace, data: Data) -> Iterator[dict[str, Any]]:
+    names = {field.name for field in fields(Options)}
+    options = {name: value for name, value in vars(arguments).items() if name in names}
+    options["groups"] = data.carried.get("group")
+    if arguments.scheduler is None:
+        yield options
+        return
+    try:
+        from dask.distributed import Client
+    except ImportError:
+        raise ImportError('--scheduler needs Dask: pip install "dask[distributed]"') from None
+    with Client(arguments.scheduler, timeout=10) as client:
+        yield options | {"client": client}
+
+
+def clean(arguments: Namespace) -> int:
+    inputs = [arguments.features, arguments.labels, *arguments.decisions]
+    output.check_targets(arguments.output, [arguments.report, arguments.save], inputs)
+    data = read_data(arguments)
+    if arguments.report and "image" in data.carried:
+        from annreg.report.page import require_pillow
+
+        require_pillow()
+    labels, decisions = apply_decisions(arguments.decisions, data.labels, data.carried.get("id"))
+    with _engine_options(arguments, data) as options:
+        trusted = None if decisions is None else decisions != ""
+        found = find_label_issues(data.X, labels, trusted=trusted, threshold=arguments.threshold, **options)
+
+    output.write_table(output.findings_table(found, data, labels, decisions), arguments.output)
+    if arguments.save:
+        found.save(arguments.save)
+    if arguments.report:
+        shown = {"texts": data.carried.get("text"), "ids": data.carried.get("id")}
+        found.report(arguments.report, images=data.image_paths(), **shown)
+    written = [str(path) for path in (arguments.output, arguments.report, arguments.save) if path]
+    summary = {
+        "n_rows": len(found),
+        "n_classes": len(found.classes),
+        "n_issues": int(found.is_issue.sum()),
+        "noise_rate": found.noise_rate,
+        "confused_pairs": [pair._asdict() for pair in found.confused_pairs()],
+        "sigma": found.posterior.sigma,
+        "metric": found.posterior.metric,
+        "accuracy": asdict(found.posterior.accuracy),
+        "written": written,
+    }
+    print(json.dumps(summary, default=str) if arguments.json else f"{found}\nWrote {', '.join(written)}")
+    return 0
+
+
+def check(arguments: Namespace) -> int:
+    data = read_data(arguments)
+    with _engine_options(arguments, data) as options:
+        accuracy = check_accuracy(data.X, data.labels, arguments.n_rows, **options)
+    print(json.dumps(asdict(accuracy)) if arguments.json else accuracy)
+    return OVER_TOLERANCE if accuracy.mean_error > arguments.tolerance else 0
+
+
+def demo(arguments: Namespace) -> int:
+    from sklearn.datasets import load_digits
+
+    output.check_targets(None, [arguments.report], [])
+    X, truth = load_digits(return_X_y=True)
+    rng = np.random.default_rng(0)
+    spoiled = rng.random(len(truth)) < 0.1
+    y = np.where(spoiled, (truth + rng.integers(1, 10, len(truth))) % 10, truth)
+    print(f"{len(y):,} handwritten digits, {spoiled.sum()} of them with a label spoiled on purpose.\n")
+    found = find_label_issues(X, y)
+    print(found, found.explain(int(found.ranking()[0]), 3), sep="\n\n")
+    print(f"\nWrong labels: {spoiled.sum()} before cleaning, {np.sum(found.labels != truth)} after.")
+    if arguments.report:
+        print("Wrote", found.report(arguments.report))
+    return 0

@@ -1,0 +1,187 @@
+"""scikit-learn estimators over the same engine."""
+
+import os
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import _safe_indexing
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from annreg.cleaning.find import find_label_issues
+from annreg.cleaning.issues import LabelIssues
+from annreg.inputs.features import as_matrix, is_frame, is_instance
+from annreg.inputs.labels import Labels
+from annreg.inputs.options import Effort, Options, check_choice
+from annreg.inputs.points import survey
+from annreg.job import plan_job, read_inputs, sigma_in_metric_units
+from annreg.sums.tally import Sums, spread_out
+
+
+def _checked_features(estimator: BaseEstimator, X: Any, reset: bool) -> Any:
+    """X, with scikit-learn's checks and its record of the features. The engine checks finiteness."""
+    if not is_frame(X):
+        return validate_data(estimator, X, reset=reset, ensure_all_finite=False, accept_sparse="csr")
+    matrix = as_matrix(X)
+    plain_columns = matrix.shape == getattr(X, "shape", None)
+    validate_data(estimator, X if plain_columns else matrix, reset=reset, skip_check_array=True)
+    return X
+
+
+def _checked_target(estimator: BaseEstimator, y: Any) -> Any:
+    if y is None:
+        raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+        return column_or_1d(y, warn=True)
+    return y
+
+
+def _require_classes(labels: Labels) -> None:
+    if labels.classes.dtype.kind in "fc" and type_of_target(labels.classes, "y") == "continuous":
+        raise ValueError("Unknown label type: continuous. y must hold classes, not measurements.")
+
+
+class _KernelEstimator(BaseEstimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.required = True
+        return tags
+
+
+class KernelClassifier(ClassifierMixin, _KernelEstimator):
+    """The kernel posterior at new points (the paper's Eq. 7).
+
+    The parameters are those of :func:`annreg.loo_posterior`. Like a nearest-neighbour classifier,
+    it keeps a reference to X.
+
+    Attributes
+    ----------
+    classes_, sigma_, metric_
+    accuracy_ : Accuracy
+        The approximation's error, measured on training rows that were left out in turn.
+    """
+
+    def __init__(
+        self, *, sigma: float | str = "auto", metric: str = "euclidean", method: str = "auto",
+        tolerance: float = 0.02, n_neighbors: int = 32, index: Any = None,
+        effort: Effort | None = None, random_state: Any = 0, n_jobs: int | None = None,
+        progress: bool | None = None, memory_limit: float | str | None = None,
+        scratch_dir: str | os.PathLike[str] | None = None,
+    ) -> None:  # fmt: skip
+        self.sigma = sigma
+        self.metric = metric
+        self.method = method
+        self.tolerance = tolerance
+        self.n_neighbors = n_neighbors
+        self.index = index
+        self.effort = effort
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
+        self.memory_limit = memory_limit
+        self.scratch_dir = scratch_dir
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        options = Options(**self.get_params())
+        y, X = _checked_target(self, y), _checked_features(self, X, reset=True)
+        with options.runner() as runner:
+            inputs = read_inputs(X, y, groups, sample_weight, runner)
+            _require_classes(inputs.labels)
+            self._plan = plan_job(inputs, options, runner, leave_one_out=False)
+        self.classes_ = inputs.labels.classes
+        self.sigma_ = sigma_in_metric_units(self._plan, options)
+        self.metric_ = self._plan.data.points.metric
+        self.accuracy_ = self._plan.accuracy
+        return self
+
+    def _sums(self, X: Any) -> Sums:
+        check_is_fitted(self)
+        raw = as_matrix(_checked_features(self, X, reset=False))
+        with Options(**self.get_params()).runner() as runner:
+            survey(raw, runner)
+            plan = self._plan
+            if plan.job is None:  # Exact sums need not spend time on neighbours that go unused.
+                plan = replace(plan, layout=plan.layout._replace(n_neighbors=1))
+            return plan.sums(runner, plan.data.new_points(raw))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        sums = self._sums(X)
+        if sums.is_dense:
+            return sums.share
+        return spread_out(sums.share, sums.columns, len(self.classes_), "predict_proba", "predict")
+
+    def predict(self, X: Any) -> np.ndarray:
+        codes = self._sums(X).top_class()
+        return self.classes_[codes]
+
+
+class LabelCleaner(_KernelEstimator):
+    """A resampler that removes or relabels the rows that :func:`annreg.find_label_issues` flags.
+
+    Parameters
+    ----------
+    strategy : "remove" or "relabel"
+    threshold : float
+        Rows whose error probability exceeds it are flagged.
+
+    The others are those of :func:`annreg.find_label_issues`.
+
+    Attributes
+    ----------
+    sample_indices_ : the positions of the rows returned, in order
+    issues_ : LabelIssues
+    """
+
+    def __init__(
+        self, strategy: str = "remove", *, threshold: float = 0.5, sigma: float | str = "auto",
+        metric: str = "auto", method: str = "auto", tolerance: float = 0.02, n_neighbors: int = 32,
+        index: Any = None, random_state: Any = 0, n_jobs: int | None = None,
+        progress: bool | None = None, memory_limit: float | str | None = None,
+        scratch_dir: str | os.PathLike[str] | None = None,
+    ) -> None:  # fmt: skip
+        self.strategy = strategy
+        self.threshold = threshold
+        self.sigma = sigma
+        self.metric = metric
+        self.method = method
+        self.tolerance = tolerance
+        self.n_neighbors = n_neighbors
+        self.index = index
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
+        self.memory_limit = memory_limit
+        self.scratch_dir = scratch_dir
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, trusted: Any = None
+    ) -> Self:
+        options = self.get_params()
+        check_choice("strategy", options.pop("strategy"), ("remove", "relabel"))
+        y, X = _checked_target(self, y), _checked_features(self, X, reset=True)
+        found = find_label_issues(X, y, sample_weight=sample_weight, groups=groups, trusted=trusted, **options)
+        _require_classes(found.posterior._labels)
+        self.issues_ = found
+        self.sample_indices_ = np.flatnonzero(~found.is_issue | (self.strategy == "relabel"))
+        return self
+
+    def fit_resample(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, trusted: Any = None
+    ) -> tuple[Any, Any]:
+        """X and y, cleaned, in the containers that they came in."""
+        self.fit(X, y, sample_weight, groups, trusted)
+        if self.strategy == "relabel":
+            return X, _relabelled(y, self.issues_)
+        return _take(X, self.sample_indices_), _take(y, self.sample_indices_)
+
+
+def _take(data: Any, rows: np.ndarray) -> Any:
+    return _safe_indexing(data.tocsr() if hasattr(data, "tocsr") else data, rows)
+
+
+def _relabelled(y: Any, found: LabelIssues) -> Any:
+    cleaned = _take(y, found._rows_labelled_as(found.is_issue))
+    is_pandas = is_instance(y, "pandas", "Series") or is_instance(y, "pandas", "DataFrame")
+    return cleaned.set_axis(y.index) if is_pandas else cleaned

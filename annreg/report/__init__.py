@@ -1,0 +1,1 @@
+"""The HTML page on which findings are reviewed, and the decisions that come back from it."""
