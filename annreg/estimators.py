@@ -21,9 +21,11 @@ from annreg.sums.tally import Sums, spread_out
 
 
 def _checked_features(estimator: BaseEstimator, X: Any, reset: bool) -> Any:
-    """X, with scikit-learn's checks and its record of the features. The engine checks finiteness."""
+    """X, with scikit-learn's checks and its record of the features."""
     if not is_frame(X):
-        return validate_data(estimator, X, reset=reset, ensure_all_finite=False, accept_sparse="csr")
+        return validate_data(
+            estimator, X, reset=reset, ensure_all_finite=False, accept_sparse="csr"
+        )
     matrix = as_matrix(X)
     plain_columns = matrix.shape == getattr(X, "shape", None)
     validate_data(estimator, X if plain_columns else matrix, reset=reset, skip_check_array=True)
@@ -32,7 +34,9 @@ def _checked_features(estimator: BaseEstimator, X: Any, reset: bool) -> Any:
 
 def _checked_target(estimator: BaseEstimator, y: Any) -> Any:
     if y is None:
-        raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
     if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
         return column_or_1d(y, warn=True)
     return y
@@ -161,7 +165,9 @@ class LabelCleaner(_KernelEstimator):
         options = self.get_params()
         check_choice("strategy", options.pop("strategy"), ("remove", "relabel"))
         y, X = _checked_target(self, y), _checked_features(self, X, reset=True)
-        found = find_label_issues(X, y, sample_weight=sample_weight, groups=groups, trusted=trusted, **options)
+        found = find_label_issues(
+            X, y, sample_weight=sample_weight, groups=groups, trusted=trusted, **options
+        )
         _require_classes(found.posterior._labels)
         self.issues_ = found
         self.sample_indices_ = np.flatnonzero(~found.is_issue | (self.strategy == "relabel"))

@@ -38,7 +38,9 @@ class Inputs:
     index: Any  # the pandas index, if any
 
 
-def read_inputs(X: Any, y: Any, groups: Any, sample_weight: Any, runner: Runner, **more: Any) -> Inputs:
+def read_inputs(
+    X: Any, y: Any, groups: Any, sample_weight: Any, runner: Runner, **more: Any
+) -> Inputs:
     index = shared_index(X=X, y=y, groups=groups, sample_weight=sample_weight, **more)
     if is_instance(X, "dask.array", "Array") and X.ndim == 2:
         from annreg.runtime.cluster import spool
@@ -84,19 +86,25 @@ def _fingerprint(inputs: Inputs, found: Survey, options: Options, *settings: obj
     if not isinstance(index, str | None):
         import faiss
 
-        index = hashlib.sha256(faiss.serialize_index(index)).hexdigest()
-    chosen = [getattr(options, name) for name in ("sigma", "metric", "method", "tolerance", "effort")]
+        index = hashlib.sha256(faiss.serialize_index(index).data).hexdigest()
+    chosen = [
+        getattr(options, name) for name in ("sigma", "metric", "method", "tolerance", "effort")
+    ]
     digest.update(repr((__version__, inputs.raw.shape, index, chosen, settings)).encode())
     for values in (found.hashes, inputs.labels.codes, inputs.votes, inputs.groups):
         digest.update(values.data)
     return digest.hexdigest()[:24]
 
 
-def _choose_metric(data: Dataset, found: Survey, seed: int, runner: Runner) -> tuple[str, float | None]:
+def _choose_metric(
+    data: Dataset, found: Survey, seed: int, runner: Runner
+) -> tuple[str, float | None]:
     """The metric with the best likelihood, and its sigma if the trial used all the rows."""
     trial = data.subset(trial_rows(data, seed))
     raw = trial.points.raw
-    lengths = np.linalg.norm(replace(trial.points, centre=0 * trial.points.centre).take(slice(512), np.float64), axis=1)
+    lengths = np.linalg.norm(
+        replace(trial.points, centre=0 * trial.points.centre).take(slice(512), np.float64), axis=1
+    )
     best = METRICS[0], 1.0, -np.inf
     for metric in METRICS:
         if metric == "cosine" and (np.ptp(lengths) < 0.01 * lengths.max() or raw.shape[1] < 3):
@@ -112,13 +120,15 @@ def plan_job(
     inputs: Inputs, options: Options, runner: Runner,
     *, for_cleaning: bool = False, n_checked: int = CHECKED_ROWS, leave_one_out: bool = True,
 ) -> Plan:  # fmt: skip
-    """``for_cleaning`` keeps identical rows from vouching for each other, and has them vote as one."""
+    """``for_cleaning``, identical rows do not vouch for each other, and vote as one."""
     layout, seed = _layout(inputs, options, for_cleaning), options.draw_seed()
     _reserve(inputs, layout, options, runner)
     found = survey(inputs.raw, runner)
     if options.checkpoint is not None:
         settings = layout, seed, for_cleaning, n_checked, leave_one_out
-        runner.checkpoint = Checkpoint(options.checkpoint, _fingerprint(inputs, found, options, *settings))
+        runner.checkpoint = Checkpoint(
+            options.checkpoint, _fingerprint(inputs, found, options, *settings)
+        )
 
     metric, sigma = "euclidean" if options.metric == "auto" else options.metric, None
     rows = np.arange(len(inputs.raw), dtype=np.int32)
@@ -126,7 +136,8 @@ def plan_job(
     data = Dataset(place_points(inputs.raw, metric, found, runner), tags, layout.n_classes)
     distinct = data
     if for_cleaning or "auto" in (options.sigma, options.metric):
-        distinct = data.with_copies(np.unique(found.hashes, return_inverse=True)[1].astype(np.int32))
+        copy = np.unique(found.hashes, return_inverse=True)[1].astype(np.int32)
+        distinct = data.with_copies(copy, one_vote=for_cleaning)
     # A number for sigma is in the units of X, so it settles the metric.
     if options.metric == "auto" and isinstance(options.sigma, str):
         metric, sigma = _choose_metric(distinct, found, seed, runner)
@@ -136,7 +147,9 @@ def plan_job(
     if options.sigma == "paper":
         sigma = paper_sigma(data.points, runner)
     elif options.sigma != "auto":
-        sigma = max(float(options.sigma) / data.points.unit_length / data.points.unit_length, 1e-300)
+        sigma = max(
+            float(options.sigma) / data.points.unit_length / data.points.unit_length, 1e-300
+        )
     elif sigma is None:
         sigma = fit_sigma(distinct, seed, runner)[0]
     return make_plan(

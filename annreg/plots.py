@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse
 
 from annreg.cleaning.issues import LabelIssues
-from annreg.posterior import check_accuracy
 from annreg.inputs.options import Effort
+from annreg.posterior import check_accuracy
 
 
 def _axes(ax: Any) -> Any:

@@ -60,7 +60,9 @@ class Posterior(Table):
         if self._sums.is_dense:
             return self._sums.share
         instead = "sparse_proba() or top_classes(m)"
-        return spread_out(self._sums.share, self._sums.columns, len(self.classes), "A dense proba", instead)
+        return spread_out(
+            self._sums.share, self._sums.columns, len(self.classes), "A dense proba", instead
+        )
 
     def sparse_proba(self) -> scipy.sparse.csr_array:
         """The posterior as a sparse array. With very many classes, each row's heaviest 64."""
@@ -201,7 +203,13 @@ def loo_posterior(
 
 
 def check_accuracy(
-    X: Any, y: Any, n_rows: int = 1000, *, groups: Any = None, sample_weight: Any = None, **options: Any
+    X: Any,
+    y: Any,
+    n_rows: int = 1000,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    **options: Any,
 ) -> Accuracy:
     """Measure the approximation against exact sums, on ``n_rows`` rows that did not tune it.
 

@@ -118,4 +118,6 @@ def load(path: str | os.PathLike[str]) -> Posterior | LabelIssues:
                 return _read(stored, header)
     except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
         raise ValueError(f"{path} is not a saved annreg result, or is damaged ({error}).") from None
-    raise ValueError(f"{path} has format {header['format']}, from a newer annreg. Upgrade to open it.")
+    raise ValueError(
+        f"{path} has format {header['format']}, from a newer annreg. Upgrade to open it."
+    )

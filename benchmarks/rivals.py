@@ -35,11 +35,17 @@ def cleanlab_logistic(X, y):
     from cleanlab.rank import get_label_quality_scores
 
     is_table = X.shape[1] < 50
-    X = (X - X.mean(axis=0)) / (X.std(axis=0) * X.shape[1] ** 0.5 + 1e-12) if is_table else normalize(X - X.mean(axis=0))
+    X = (
+        (X - X.mean(axis=0)) / (X.std(axis=0) * X.shape[1] ** 0.5 + 1e-12)
+        if is_table
+        else normalize(X - X.mean(axis=0))
+    )
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     with warnings.catch_warnings(action="ignore"):
         fits = [
-            cross_val_predict(LogisticRegression(C=strength), X, y, cv=folds, method="predict_proba")
+            cross_val_predict(
+                LogisticRegression(C=strength), X, y, cv=folds, method="predict_proba"
+            )
             for strength in STRENGTHS
         ]
         proba = min(fits, key=lambda fit: log_loss(y, fit))

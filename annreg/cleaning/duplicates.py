@@ -11,7 +11,7 @@ from annreg.sums.tally import Sums
 
 NEAR_COPY_RATIO = 0.2  # of the usual distance to a row's last neighbour
 CHANCE_COPIES = 1e-3
-DISPUTED_ODDS = 0.1  # of a wrong label, where copies show that there is one
+DISPUTED_ODDS = 0.2  # of a wrong label, where copies show that there is one
 TRUSTED_COPIES = 1000.0  # A trusted label outweighs this many others.
 
 
@@ -53,7 +53,8 @@ def duplicate_groups(sums: Sums, tags: Tags) -> tuple[np.ndarray, np.ndarray]:
         # A few links a row are enough to connect a group.
         row, rank = np.nonzero(sums.distances[rows, :4] <= bar)
         edges.append([tags.copy[rows][row], tags.copy[sums.neighbors[rows][row, rank]]])
-    component = linked(*np.hstack(edges), tags.copy.max() + 1)[tags.copy]
+    a, b = np.hstack(edges)
+    component = linked(a, b, tags.copy.max() + 1)[tags.copy]
     shared = np.bincount(component) > 1
     number = np.where(shared, np.cumsum(shared, dtype=np.int32) - 1, -1)
     return number[component], conflicting(component, tags.label)
@@ -91,7 +92,9 @@ class Disputes:
         leader[cells.row[by_votes]] = cells.col[by_votes]
         return Disputes(tags, disputed, weight, votes, leader)
 
-    def weigh_in(self, rows: np.ndarray, candidates: np.ndarray, prior: np.ndarray, likelihood: np.ndarray) -> None:
+    def weigh_in(
+        self, rows: np.ndarray, candidates: np.ndarray, prior: np.ndarray, likelihood: np.ndarray
+    ) -> None:
         """Let each copy's label count as much as all the outside evidence, in place."""
         at = np.flatnonzero(self.disputed[rows])
         if not len(at):
@@ -103,4 +106,4 @@ class Disputes:
         is_given = candidates[at] == given
         votes = self.votes[np.repeat(copy, candidates.shape[1]), candidates[at].ravel()]
         prior[at] += votes.reshape(len(at), -1) - is_given * self.weight[rows[at], None]
-        likelihood[at] = np.where(is_given, 1, DISPUTED_ODDS)
+        likelihood[at] = np.where(is_given, 1, DISPUTED_ODDS / (self.votes.shape[1] - 1))

@@ -60,7 +60,11 @@ class Witnesses:
         if points.metric == "cosine":  # Length often shows how typical a row is.
             points = replace(points, metric="euclidean", centre=0 * points.centre)
         linear = views.linear_view(training, points, rng, runner)
-        ridge = views.ridge_view(training, rng, runner) if data.n_classes <= views.RIDGE_CLASSES else None
+        ridge = (
+            views.ridge_view(training, rng, runner)
+            if data.n_classes <= views.RIDGE_CLASSES
+            else None
+        )
         counts = np.bincount(data.tags.label + 1, data.tags.vote, data.n_classes + 1)[1:]
         return Witnesses(data, sums, folds, linear, ridge, np.log(counts / counts.mean() + 1e-4))
 
@@ -92,6 +96,10 @@ class Witnesses:
         gap = scores[..., 0] - scores[:, : self.n_free, 0].max(axis=1, keepdims=True)
         features = [np.log(share + 0.02 / self.data.n_classes), 40 * np.arcsinh(gap / 40)]
         if self.ridge:
-            features += [scores[..., 1], scores[..., 2], np.log(np.maximum(scores[..., 1], 0) + 0.03)]
+            features += [
+                scores[..., 1],
+                scores[..., 2],
+                np.log(np.maximum(scores[..., 1], 0) + 0.03),
+            ]
         features.append(self.log_frequency[candidates])
         return Evidence(candidates, np.stack(features, axis=2, dtype=np.float32), given, fold)

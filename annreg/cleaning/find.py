@@ -7,9 +7,9 @@ import numpy as np
 
 from annreg.cleaning.duplicates import Disputes, duplicate_groups
 from annreg.cleaning.evidence import Evidence, Witnesses
+from annreg.cleaning.firmness import class_firmness, outlier_scores
 from annreg.cleaning.issues import LabelIssues, check_threshold
 from annreg.cleaning.model import Model, fit_model
-from annreg.cleaning.outliers import outlier_scores
 from annreg.inputs.labels import as_mask
 from annreg.inputs.options import Options
 from annreg.job import plan_job, read_inputs
@@ -22,7 +22,7 @@ MODEL_ROWS = 60_000
 BLOCK_ROWS = 4096
 SUSPECT_SHARE = 0.4  # of the threshold, from which a row is scored again
 CAREFUL_EFFORT = 3.0
-UNSURE_PROBABILITY = 0.2  # The most that a row which cannot be judged is given.
+UNSURE_PROBABILITY = 0.15  # The most that a row which cannot be judged is given.
 
 
 @dataclass(frozen=True)
@@ -44,17 +44,28 @@ class Judge:
         labelled, wrong = evidence.given >= 0, others.sum(axis=1)
         log_odds = np.log(wrong) - np.log(np.where(labelled, np.vecdot(joint, is_given), 1))
         # Compressing the far ends keeps the probabilities distinct in float64, for ranking.
-        log_odds = np.copysign(np.minimum(abs(log_odds), 15) + np.log1p(np.maximum(abs(log_odds) - 15, 0)), log_odds)
+        log_odds = np.copysign(
+            np.minimum(abs(log_odds), 15) + np.log1p(np.maximum(abs(log_odds) - 15, 0)), log_odds
+        )
         error = 1 / (1 + np.exp(-log_odds))
-        firmness = self.firmness[rows].astype(np.float64)
+        firmness = self.firmness[rows]
         error *= firmness + (1 - firmness) * UNSURE_PROBABILITY
         error *= labelled & ~self.trusted[rows]
-        belief = others * (np.where(labelled, error, 1) / wrong)[:, None] + is_given * (1 - error[:, None])
+        belief = others * (np.where(labelled, error, 1) / wrong)[:, None] + is_given * (
+            1 - error[:, None]
+        )
         alternative = evidence.candidates[np.arange(len(rows)), others.argmax(axis=1)]
-        return error, belief.astype(self.witnesses.sums.share.dtype), evidence.candidates, alternative
+        return (
+            error,
+            belief.astype(self.witnesses.sums.share.dtype),
+            evidence.candidates,
+            alternative,
+        )
 
 
-def _fit(witnesses: Witnesses, trusted: np.ndarray, rng: np.random.Generator, runner: Runner) -> Model:
+def _fit(
+    witnesses: Witnesses, trusted: np.ndarray, rng: np.random.Generator, runner: Runner
+) -> Model:
     tags, n_classes = witnesses.data.tags, witnesses.data.n_classes
     voters = np.flatnonzero(tags.vote)
     one_of_each = np.full(tags.copy.max() + 1, -1, np.int32)
@@ -65,7 +76,9 @@ def _fit(witnesses: Witnesses, trusted: np.ndarray, rng: np.random.Generator, ru
     parts = runner.map(witnesses.evidence, _blocks(rows))
     evidence = Evidence(*map(np.concatenate, zip(*parts, strict=True)))
     frequency = np.bincount(tags.label[distinct], minlength=n_classes) / len(distinct)
-    return fit_model(evidence, witnesses.n_free, ~trusted[rows], frequency, len(witnesses.linear.fits))
+    return fit_model(
+        evidence, witnesses.n_free, ~trusted[rows], frequency, len(witnesses.linear.fits)
+    )
 
 
 def _blocks(rows: np.ndarray) -> list[np.ndarray]:
@@ -73,15 +86,29 @@ def _blocks(rows: np.ndarray) -> list[np.ndarray]:
 
 
 def _verdicts(
-    plan: Plan, sums: Sums, trusted: np.ndarray, firmness: np.ndarray, threshold: float, seed: int, runner: Runner
+    plan: Plan,
+    sums: Sums,
+    trusted: np.ndarray,
+    firmness: np.ndarray,
+    threshold: float,
+    seed: int,
+    runner: Runner,
 ) -> list[np.ndarray]:
     data, rng = plan.data, np.random.default_rng(seed)
     if data.n_classes == 1:
         n_rows = len(data)
-        return [np.zeros(n_rows), np.ones((n_rows, 1)), np.zeros((n_rows, 1), np.int32), np.zeros(n_rows, np.int32)]
+        return [
+            np.zeros(n_rows),
+            np.ones((n_rows, 1)),
+            np.zeros((n_rows, 1), np.int32),
+            np.zeros(n_rows, np.int32),
+        ]
     witnesses = Witnesses.fit(data, sums, rng, runner)
     model = _fit(witnesses, trusted, rng, runner)
-    judge = Judge(witnesses, model, Disputes.among(data.tags, trusted, data.n_classes), trusted, firmness)
+    firmness = firmness * class_firmness(data, sums, model.noise.wrong_into)[data.tags.label]
+    if disputes := Disputes.among(data.tags, trusted, data.n_classes):
+        firmness[disputes.disputed] = 1  # Their copies are direct evidence.
+    judge = Judge(witnesses, model, disputes, trusted, firmness)
     blocks = _blocks(np.arange(len(data), dtype=np.int32))
     verdicts = gather(len(data), blocks, runner.map(judge, blocks, "Judging"), runner.workspace)
 
@@ -117,8 +144,22 @@ def find_label_issues(
         trusted = as_mask(trusted, "trusted", len(inputs.raw)) & (inputs.labels.codes >= 0)
         plan = plan_job(inputs, chosen, runner, for_cleaning=True)
         sums = plan.sums(runner)
-        outlier_score, firmness = outlier_scores(plan.data, sums)
-        error, *rest = _verdicts(plan, sums, trusted, firmness, threshold, chosen.draw_seed(), runner)
+        outlier_score, firmness = outlier_scores(sums)
+        error, belief, candidates, alternative = _verdicts(
+            plan, sums, trusted, firmness, threshold, chosen.draw_seed(), runner
+        )
         group, conflict = duplicate_groups(sums, plan.data.tags)
     posterior = Posterior._of(inputs, plan, sums, chosen)
-    return LabelIssues(posterior, error, error > threshold, outlier_score, group, conflict, trusted, *rest, inputs.index)
+    return LabelIssues(
+        posterior,
+        error,
+        error > threshold,
+        outlier_score,
+        group,
+        conflict,
+        trusted,
+        belief,
+        candidates,
+        alternative,
+        inputs.index,
+    )

@@ -98,7 +98,9 @@ class LabelIssues(Table):
     def soft_labels(self) -> np.ndarray:
         """Probabilities of the true class given everything, the row's own label included."""
         instead = "sparse_soft_labels() or top_classes(m)"
-        return spread_out(self._belief, self._candidates, len(self.classes), "A dense soft_labels", instead)
+        return spread_out(
+            self._belief, self._candidates, len(self.classes), "A dense soft_labels", instead
+        )
 
     def sparse_soft_labels(self) -> scipy.sparse.csr_array:
         """Each row's candidate classes only."""
@@ -129,7 +131,9 @@ class LabelIssues(Table):
             belief, given = self._belief[rows], self._codes[rows]
             row, place = np.nonzero((belief > 1e-4) & (given != UNLABELLED)[:, None])
             pairs = self._candidates[rows][row, place], given[row]
-            counts += scipy.sparse.csr_array((belief[row, place].astype(float), pairs), (size, size))
+            counts += scipy.sparse.csr_array(
+                (belief[row, place].astype(float), pairs), (size, size)
+            )
         matrix = (scipy.sparse.diags_array(1 / counts.sum(axis=1)) @ counts).tocsr()
         return matrix.toarray() if size <= DENSE_NOISE_CLASSES else matrix
 
@@ -166,7 +170,9 @@ class LabelIssues(Table):
         near = self.posterior.neighbors[i, :n_neighbors]
         near, given = near[near >= 0], self.posterior._labels.given
         verdict = given[i], self.suggested[i], float(self.error_probability[i])
-        return Explanation(i % len(self), *verdict, near, given[near], self.posterior.distances[i, : len(near)])
+        return Explanation(
+            i % len(self), *verdict, near, given[near], self.posterior.distances[i, : len(near)]
+        )
 
     def _rows_labelled_as(self, changed: np.ndarray) -> np.ndarray:
         """For each row itself or, if changed, a row that has its new label.
@@ -197,8 +203,8 @@ class LabelIssues(Table):
         return pd.DataFrame(self._columns(), index=self._index)
 
     def report(
-        self, path: str | os.PathLike[str] = "report.html", *, texts: Any = None, images: Any = None,
-        ids: Any = None, n_suspects: int = 500,
+        self, path: str | os.PathLike[str] = "report.html", *,
+        texts: Any = None, images: Any = None, ids: Any = None, n_suspects: int = 500,
     ) -> Path:  # fmt: skip
         """Write one self-contained HTML page on which to review the suspects.
 

@@ -1,4 +1,4 @@
-"""The probability of each true class, and of the given label under it. See docs/cleaning-model.md."""
+"""Bayes' rule over the true class: prior from evidence, times noise. See docs/cleaning-model.md."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -33,7 +33,9 @@ class Opinion(NamedTuple):
         logits = flat.reshape(evidence.candidates.shape).astype(np.float64)
         place, ordered = logits.argmax(axis=1), np.sort(logits, axis=1)
         predicted = evidence.candidates[np.arange(len(place)), place]
-        return Opinion(softmax(logits), place, predicted, predicted + 1 / (2 + ordered[:, -1] - ordered[:, -2]))
+        return Opinion(
+            softmax(logits), place, predicted, predicted + 1 / (2 + ordered[:, -1] - ordered[:, -2])
+        )
 
     def ambiguity(self, sorted_keys: np.ndarray) -> np.ndarray:
         starts = np.searchsorted(sorted_keys, np.arange(self.predicted.max() + 2))
@@ -53,7 +55,9 @@ class Model:
         """Each candidate's prior, and the likelihood of the given label under it."""
         opinion = Opinion.of(evidence, self.weights)
         given = np.maximum(evidence.given, 0)
-        likelihood = self.noise.likelihood(evidence.candidates, given, evidence.fold, opinion.ambiguity(self.keys))
+        likelihood = self.noise.likelihood(
+            evidence.candidates, given, evidence.fold, opinion.ambiguity(self.keys)
+        )
         likelihood[evidence.given < 0] = 1
         return opinion.prior, likelihood
 
@@ -92,7 +96,9 @@ def _fit_weights(features: np.ndarray, likelihood: np.ndarray, start: np.ndarray
     return weights
 
 
-def fit_model(evidence: Evidence, n_free: int, doubted: np.ndarray, frequency: np.ndarray, n_folds: int) -> Model:
+def fit_model(
+    evidence: Evidence, n_free: int, doubted: np.ndarray, frequency: np.ndarray, n_folds: int
+) -> Model:
     """Alternate between the weights of the evidence and the noise.
 
     Fitted together by likelihood, the weights would absorb any noise that follows the classes. So
@@ -108,7 +114,9 @@ def fit_model(evidence: Evidence, n_free: int, doubted: np.ndarray, frequency: n
     def refit(likelihood: np.ndarray, start: np.ndarray) -> np.ndarray:
         certain = np.where(evidence.is_given, 1, 1e-6)
         likelihood = np.where(doubted[some, None], likelihood[some], certain[some])[:, :n_free]
-        return _fit_weights(features, np.maximum(likelihood.T, 1e-12).astype(np.float32, order="C"), start)
+        return _fit_weights(
+            features, np.maximum(likelihood.T, 1e-12).astype(np.float32, order="C"), start
+        )
 
     likelihood = np.where(evidence.is_given, 0.9, 0.1 / (len(frequency) - 1))
     weights, rows = refit(likelihood, np.full(len(spread), 0.5)), np.arange(len(doubted))
@@ -119,7 +127,9 @@ def fit_model(evidence: Evidence, n_free: int, doubted: np.ndarray, frequency: n
         plain, belief = doubted & (ambiguity <= PLAIN_AMBIGUITY), np.ones(len(rows))
         if round_:
             plain &= sureness >= min(PLAIN_PROBABILITY, np.quantile(sureness, 0.8))
-            belief = sureness * likelihood[rows, opinion.place] / np.vecdot(opinion.prior, likelihood)
+            belief = (
+                sureness * likelihood[rows, opinion.place] / np.vecdot(opinion.prior, likelihood)
+            )
         anchors = (opinion.predicted, evidence.given, belief, ambiguity, evidence.fold)
         noise = Noise.fit(Anchors(*(values[plain] for values in anchors)), frequency, n_folds)
         likelihood = noise.likelihood(evidence.candidates, evidence.given, evidence.fold, ambiguity)

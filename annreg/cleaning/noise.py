@@ -13,6 +13,8 @@ import scipy.sparse
 
 ANCHOR_AMBIGUITY = 0.25
 STEEPEST_GROWTH = 4.0
+HUMAN_GROWTH, HUMAN_VARIANCE = 2.5, 2.0
+FLAT_VARIANCE = 0.2  # Mistakes of the evidence itself give even flat noise a little slope.
 # Fitted on the plain half alone, growth comes out lower than it is over all rows.
 GROWTH_EXTRAPOLATION = 1.3
 
@@ -28,15 +30,25 @@ class Anchors(NamedTuple):
 
 
 def _growth(anchors: Anchors) -> float:
-    """The slope of the log-odds of disagreement in ambiguity, less its standard error."""
+    """The slope of the log-odds of disagreement in ambiguity.
+
+    Its posterior mean, if noise is as likely to be flat as to grow the way that people's does.
+    """
     design = np.column_stack([np.ones(len(anchors.given)), anchors.ambiguity])
     wrong = anchors.predicted != anchors.given
-    line, prior = np.array([np.log((wrong.sum() + 0.5) / ((~wrong).sum() + 0.5)), 0]), np.array([0.01, 0.1])
+    line, prior = (
+        np.array([np.log((wrong.sum() + 0.5) / ((~wrong).sum() + 0.5)), 0]),
+        np.array([0.01, 0.1]),
+    )
     for _ in range(8):
         chance = (1 + np.tanh(design @ line / 2)) / 2
         covariance = np.linalg.inv((design.T * chance * (1 - chance)) @ design + np.diag(prior))
         line += np.clip(covariance @ (design.T @ (wrong - chance) - prior * line), -2, 2)
-    return float(np.clip(GROWTH_EXTRAPOLATION * (line[1] - covariance[1, 1] ** 0.5), 0, STEEPEST_GROWTH))
+    slope, variance = GROWTH_EXTRAPOLATION * line[1], GROWTH_EXTRAPOLATION**2 * covariance[1, 1]
+    spreads = variance + np.array([FLAT_VARIANCE, HUMAN_VARIANCE])
+    flat, human = -((slope - np.array([0, HUMAN_GROWTH])) ** 2 / spreads + np.log(spreads)) / 2
+    if_human = slope + (HUMAN_GROWTH - slope) * variance / spreads[1]
+    return float(np.clip(if_human * (1 + np.tanh((human - flat) / 2)) / 2, 0, STEEPEST_GROWTH))
 
 
 @dataclass(frozen=True)
@@ -72,18 +84,29 @@ class Noise:
         flips = scipy.sparse.csr_array((belief[wrong][flip], places), (n_folds * size, size))
         boost = np.exp(growth * (ambiguity - ANCHOR_AMBIGUITY))
         counts = by_class(predicted, belief * wrong), by_class(given, belief * wrong)
-        noise = Noise(growth, flips, *counts, by_class(predicted, belief * ~wrong * boost), frequency)
+        noise = Noise(
+            growth, flips, *counts, by_class(predicted, belief * ~wrong * boost), frequency
+        )
 
         some = Anchors(*(values[:: -(-len(given) // 10_000) or 1] for values in anchors))
         seen = noise._seen(some.predicted[:, None], some.given, some.fold)
 
         def merit(trial: Noise) -> float:
-            chance = trial._chance(seen, some.predicted[:, None], some.given, some.fold, some.ambiguity)
+            chance = trial._chance(
+                seen, some.predicted[:, None], some.given, some.fold, some.ambiguity
+            )
             # Without a clear gain, the simpler noise is the better guess.
-            return some.belief @ np.log(chance[:, 0]) + 0.7 * np.log(trial.pair_prior * trial.label_prior)
+            return some.belief @ np.log(chance[:, 0]) + 0.7 * np.log(
+                trial.pair_prior * trial.label_prior
+            )
 
         strengths = product(4.0 ** np.arange(1, 8), 16.0 ** np.arange(2, 5))
         return max((replace(noise, pair_prior=a, label_prior=b) for a, b in strengths), key=merit)
+
+    @property
+    def wrong_into(self) -> np.ndarray:
+        """For each label, the share of all rows that carry it wrongly."""
+        return self.flips_to.sum(axis=0) / (self.flips_to.sum() + self.exposure.sum() + 1)
 
     def likelihood(
         self, candidates: np.ndarray, given: np.ndarray, fold: np.ndarray, ambiguity: np.ndarray
@@ -98,12 +121,19 @@ class Noise:
         return self.flips[rows, candidates.ravel()].reshape(candidates.shape)
 
     def _chance(
-        self, seen: np.ndarray, candidates: np.ndarray, given: np.ndarray, fold: np.ndarray, ambiguity: np.ndarray
+        self,
+        seen: np.ndarray,
+        candidates: np.ndarray,
+        given: np.ndarray,
+        fold: np.ndarray,
+        ambiguity: np.ndarray,
     ) -> np.ndarray:
         size, exposed = len(self.frequency), self.exposure.sum(axis=1, keepdims=True)
         overall = (self.flips_to.sum(axis=1, keepdims=True) + 0.5) / (exposed + 5)
         expected = overall * np.clip(self.frequency * size / (size - 1), 1e-12, 1)
-        to_label = (self.flips_to + self.label_prior * expected) / (exposed - self.exposure + self.label_prior)
+        to_label = (self.flips_to + self.label_prior * expected) / (
+            exposed - self.exposure + self.label_prior
+        )
         to_others = to_label.sum(axis=1, keepdims=True) - to_label
         room = self.exposure + self.pair_prior
         any_flip = (self.flips_from + self.pair_prior * to_others) / room
@@ -112,5 +142,9 @@ class Noise:
 
         at = fold.astype(np.intp)[:, None] * size + candidates
         odds = (seen + self.pair_prior * to_label[fold, given][:, None]) / room.ravel()[at]
-        boost = np.minimum(np.exp(self.growth * (ambiguity - ANCHOR_AMBIGUITY))[:, None], most_boost.ravel()[at])
-        return np.where(candidates == given[:, None], 1, boost * odds) / (1 + boost * any_flip.ravel()[at])
+        boost = np.minimum(
+            np.exp(self.growth * (ambiguity - ANCHOR_AMBIGUITY))[:, None], most_boost.ravel()[at]
+        )
+        return np.where(candidates == given[:, None], 1, boost * odds) / (
+            1 + boost * any_flip.ravel()[at]
+        )

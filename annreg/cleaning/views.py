@@ -61,11 +61,15 @@ class Training:
     n_folds: int
 
     @staticmethod
-    def draw(data: Dataset, folds: np.ndarray, n_folds: int, rng: np.random.Generator) -> "Training":
+    def draw(
+        data: Dataset, folds: np.ndarray, n_folds: int, rng: np.random.Generator
+    ) -> "Training":
         """A sample of the voters in which small classes keep all their rows."""
         rows = np.flatnonzero(data.tags.vote)
         label = data.tags.label[rows]
-        by_class = np.maximum(TRAINING_ROWS / len(rows), TRAINING_ROWS_PER_CLASS / np.bincount(label).clip(1))
+        by_class = np.maximum(
+            TRAINING_ROWS / len(rows), TRAINING_ROWS_PER_CLASS / np.bincount(label).clip(1)
+        )
         kept = rng.random(len(rows), np.float32) < by_class.astype(np.float32)[label]
         rows = rows[kept]
         weights = data.tags.vote[rows] / by_class.clip(max=1)[label[kept]]
@@ -88,7 +92,9 @@ class Training:
 
     def fit(self, features: Features, solve: Callable[[Moments], Fit], runner: Runner) -> list[Fit]:
         each = list(runner.map(partial(self.moments, features), range(self.n_folds), "Fitting"))
-        total = [sum(part.astype(np.float64) for part in parts) for parts in zip(*each, strict=True)]
+        total = [
+            sum(part.astype(np.float64) for part in parts) for parts in zip(*each, strict=True)
+        ]
 
         def without(own: Moments) -> Fit:
             gram, sums, counts = (whole - part for whole, part in zip(total, own, strict=True))
@@ -109,13 +115,17 @@ def _discriminant(moments: Moments) -> Fit:
     return Fit(weights[:, None], -0.5 * np.vecdot(weights, means)[:, None])
 
 
-def linear_view(training: Training, points: Points, rng: np.random.Generator, runner: Runner) -> View:
+def linear_view(
+    training: Training, points: Points, rng: np.random.Generator, runner: Runner
+) -> View:
     sample = points.take(training.rows[:: -(-len(training.rows) // 1024)], np.float64)
     centre = np.median(sample, axis=0)
     scale = np.median(np.linalg.norm(sample - centre, axis=1)) / np.sqrt(len(centre)) or 1.0
     projection = None
     if len(centre) > LINEAR_DIMENSIONS:
-        projection = rng.standard_normal((len(centre), LINEAR_DIMENSIONS), np.float32) / len(centre) ** 0.5
+        projection = (
+            rng.standard_normal((len(centre), LINEAR_DIMENSIONS), np.float32) / len(centre) ** 0.5
+        )
     shift, factor = centre.astype(np.float32), np.float32(min(1 / scale, 1e20))
 
     def features(rows: np.ndarray) -> np.ndarray:
@@ -133,7 +143,10 @@ def _ridge(basis: np.ndarray, moments: Moments) -> Fit:
     gram, sums, counts = moments
     mean = sums.sum(axis=0) / counts.sum()
     scatter, target = gram - counts.sum() * np.outer(mean, mean), sums - np.outer(counts, mean)
-    solved = [np.linalg.solve(scatter + penalty * np.eye(len(gram)), target.T).T for penalty in RIDGE_PENALTIES]
+    solved = [
+        np.linalg.solve(scatter + penalty * np.eye(len(gram)), target.T).T
+        for penalty in RIDGE_PENALTIES
+    ]
     weights = np.stack(solved, axis=1)
     on_landmarks = (weights.reshape(-1, len(gram)) @ basis.T).reshape(*weights.shape[:2], -1)
     return Fit(on_landmarks, (counts / counts.sum())[:, None] - weights @ mean)
@@ -159,4 +172,6 @@ def ridge_view(training: Training, rng: np.random.Generator, runner: Runner) -> 
         exponent = block @ lifted.T
         return np.exp(np.clip(exponent, -30, 0, out=exponent), out=exponent)
 
-    return View(kernel, training.fit(lambda rows: kernel(rows) @ basis, partial(_ridge, basis), runner))
+    return View(
+        kernel, training.fit(lambda rows: kernel(rows) @ basis, partial(_ridge, basis), runner)
+    )

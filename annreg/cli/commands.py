@@ -45,14 +45,16 @@ def clean(arguments: Namespace) -> int:
     labels, decisions = apply_decisions(arguments.decisions, data.labels, data.carried.get("id"))
     with _engine_options(arguments, data) as options:
         trusted = None if decisions is None else decisions != ""
-        found = find_label_issues(data.X, labels, trusted=trusted, threshold=arguments.threshold, **options)
+        found = find_label_issues(
+            data.X, labels, trusted=trusted, threshold=arguments.threshold, **options
+        )
 
     output.write_table(output.findings_table(found, data, labels, decisions), arguments.output)
     if arguments.save:
         found.save(arguments.save)
     if arguments.report:
-        shown = {"texts": data.carried.get("text"), "ids": data.carried.get("id")}
-        found.report(arguments.report, images=data.image_paths(), **shown)
+        texts, ids = data.carried.get("text"), data.carried.get("id")
+        found.report(arguments.report, texts=texts, images=data.image_paths(), ids=ids)
     written = [str(path) for path in (arguments.output, arguments.report, arguments.save) if path]
     summary = {
         "n_rows": len(found),
@@ -65,7 +67,11 @@ def clean(arguments: Namespace) -> int:
         "accuracy": asdict(found.posterior.accuracy),
         "written": written,
     }
-    print(json.dumps(summary, default=str) if arguments.json else f"{found}\nWrote {', '.join(written)}")
+    print(
+        json.dumps(summary, default=str)
+        if arguments.json
+        else f"{found}\nWrote {', '.join(written)}"
+    )
     return 0
 
 
@@ -85,10 +91,14 @@ def demo(arguments: Namespace) -> int:
     rng = np.random.default_rng(0)
     spoiled = rng.random(len(truth)) < 0.1
     y = np.where(spoiled, (truth + rng.integers(1, 10, len(truth))) % 10, truth)
-    print(f"{len(y):,} handwritten digits, {spoiled.sum()} of them with a label spoiled on purpose.\n")
+    print(
+        f"{len(y):,} handwritten digits, {spoiled.sum()} of them with a label spoiled on purpose.\n"
+    )
     found = find_label_issues(X, y)
     print(found, found.explain(int(found.ranking()[0]), 3), sep="\n\n")
-    print(f"\nWrong labels: {spoiled.sum()} before cleaning, {np.sum(found.labels != truth)} after.")
+    print(
+        f"\nWrong labels: {spoiled.sum()} before cleaning, {np.sum(found.labels != truth)} after."
+    )
     if arguments.report:
         print("Wrote", found.report(arguments.report))
     return 0

@@ -23,7 +23,9 @@ def _head(path: Path, encoding: str) -> str:
         with path.open(encoding=encoding, newline="") as file:
             head = file.read(HEAD_CHARACTERS)
     except LookupError:
-        raise ValueError(f"There is no encoding called {encoding!r}. Try cp1252 or utf-16.") from None
+        raise ValueError(
+            f"There is no encoding called {encoding!r}. Try cp1252 or utf-16."
+        ) from None
     if "\0" in head:
         raise UnicodeError
     return head
@@ -68,7 +70,9 @@ def _read(path: Path, encoding: str) -> pa.Table:
     if not share:  # One column: an empty line may be an empty cell, which the caller decides.
         with path.open(encoding=encoding, newline="") as file:
             cells = [",".join(record) for record in csv.reader(file)]
-        return pa.table({"": pa.array([cell if cell.strip() else None for cell in cells], pa.string())})
+        return pa.table(
+            {"": pa.array([cell if cell.strip() else None for cell in cells], pa.string())}
+        )
 
     at = _header_position(split[separator], width)
     names, uneven = [f"c{place}" for place in range(width)], []
@@ -81,13 +85,22 @@ def _read(path: Path, encoding: str) -> pa.Table:
     table = pyarrow.csv.read_csv(
         path,
         pyarrow.csv.ReadOptions(
-            column_names=names, encoding=encoding, use_threads=False, block_size=1 << 24, skip_rows_after_names=at + 1
+            column_names=names,
+            encoding=encoding,
+            use_threads=False,
+            block_size=1 << 24,
+            skip_rows_after_names=at + 1,
         ),
         pyarrow.csv.ParseOptions(
-            separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=skip_blank
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=skip_blank,
         ),
         pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
         ),
     )
     if uneven:
@@ -98,8 +111,12 @@ def _read(path: Path, encoding: str) -> pa.Table:
         )
     header = [name.strip() for name in split[separator][at]]
     blank = [pc.fill_null(pc.utf8_is_space(column), True) for column in table.columns]
-    columns = [pc.if_else(empty, None, column) for empty, column in zip(blank, table.columns, strict=True)]
-    used = [at for at, column in enumerate(columns) if header[at] or column.null_count < len(column)]
+    columns = [
+        pc.if_else(empty, None, column) for empty, column in zip(blank, table.columns, strict=True)
+    ]
+    used = [
+        at for at, column in enumerate(columns) if header[at] or column.null_count < len(column)
+    ]
     table = pa.table(columns, header).select(used)
     return table.filter(pc.invert(reduce(pc.and_, blank)))
 
@@ -134,7 +151,10 @@ def parse_numbers(column: pa.ChunkedArray, name: str) -> pa.Array:
         return pa.ListArray.from_arrays(cells.offsets, values)
     if pc.any(pc.match_substring(text, ",")).as_py():
         with_comma = text.filter(pc.match_substring(text, ","))
-        if _share(with_comma, r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$") == 1 or _share(text, r"\.") > 0:
+        if (
+            _share(with_comma, r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$") == 1
+            or _share(text, r"\.") > 0
+        ):
             raise ValueError(
                 f"In column {name!r}, the comma of {with_comma[0].as_py()!r} could mark decimals "
                 "or thousands. Save the numbers with a decimal point and no thousands separator."

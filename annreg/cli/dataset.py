@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections import defaultdict
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,9 @@ class Data:
     def image_paths(self) -> list[Path | None] | None:
         if "image" not in self.carried:
             return None
-        return [name and self.image_folder / str(name) for name in self.carried["image"].to_pylist()]
+        return [
+            name and self.image_folder / str(name) for name in self.carried["image"].to_pylist()
+        ]
 
 
 def note(message: str) -> None:
@@ -57,7 +60,8 @@ def _locate(role: str, asked: str | None, sources: list[Source]) -> tuple[Source
         if not names:
             raise ValueError(f"{sources[0].path} has {missing}. Give a LABELS file that has it.")
         raise ValueError(
-            f"{sources[0].path} has {missing}, only {listing(names)}. Name one with --{role}-column."
+            f"{sources[0].path} has {missing}, only {listing(names)}. "
+            f"Name one with --{role}-column."
         )
     return None
 
@@ -95,16 +99,24 @@ def _describes_rows(values: np.ndarray, labels: np.ndarray | None) -> bool:
     return len(np.unique(np.column_stack([values, labels]), axis=0)) == distinct
 
 
-def _features(source: Source, patterns: list[str] | None, taken: list[str], labels: Any) -> np.ndarray:
+def _features(
+    source: Source, patterns: list[str] | None, taken: list[str], labels: Any
+) -> np.ndarray:
     free = [name for name in source.kinds if name not in taken]
     if patterns:
-        matches = {p: [n for n in free if n == p or fnmatchcase(plain(n), plain(p))] for p in patterns}
+        matches = {
+            p: [n for n in free if n == p or fnmatchcase(plain(n), plain(p))] for p in patterns
+        }
         if unmatched := [pattern for pattern, names in matches.items() if not names]:
-            raise ValueError(f"No feature column of {source.path} matches {unmatched[0]!r}; it has {listing(free)}.")
-        return as_matrix(source.numbers(list(dict.fromkeys(sum(matches.values(), [])))))
+            raise ValueError(
+                f"No column of {source.path} matches {unmatched[0]!r}; it has {listing(free)}."
+            )
+        return as_matrix(source.numbers(list(dict.fromkeys(chain(*matches.values())))))
     vectors = [name for name in free if source.kinds[name] == VECTORS]
     if len(vectors) > 1 and "X" not in vectors:
-        raise ValueError(f"{source.path} has vectors in {listing(vectors)}. Choose with --feature-columns.")
+        raise ValueError(
+            f"{source.path} has vectors in {listing(vectors)}. Choose with --feature-columns."
+        )
     if vectors or (list(source.kinds) == [""] and source.path.suffix == ".npy"):
         return as_matrix(source.numbers(["X"] if "X" in vectors else vectors or [""]))
 
@@ -129,7 +141,10 @@ def _order_by_id(features: Source, labels: Source, name: str) -> Any:
     """Where each row of the features is in the labels file, if both files have the id column."""
     if (in_features := features.find(name)) is None:
         return None
-    wanted, held = features.column(in_features).cast(pa.string()), labels.column(name).cast(pa.string())
+    wanted, held = (
+        features.column(in_features).cast(pa.string()),
+        labels.column(name).cast(pa.string()),
+    )
     if wanted.to_pylist() == held.to_pylist():
         return None
     order = pc.index_in(wanted, held)
@@ -150,13 +165,18 @@ def _point_out_lookalikes(labels: Any) -> None:
     alike = [" / ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]
     if alike:
         more = f" and {len(alike) - 5} more" if len(alike) > 5 else ""
-        note(f"warning: labels that differ only in case or spaces count as different classes: {', '.join(alike[:5])}{more}")
+        note(
+            f"warning: labels that differ only in case or spaces count as different classes: "
+            f"{', '.join(alike[:5])}{more}"
+        )
 
 
 def _as_labels(column: Any) -> Any:
     """An empty string is no label."""
     if pa.types.is_nested(column.type):
-        raise ValueError("The label column holds several values a row. annreg takes one label a row.")
+        raise ValueError(
+            "The label column holds several values a row. annreg takes one label a row."
+        )
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         return pc.if_else(pc.equal(column, ""), None, column)
     return column
@@ -188,17 +208,26 @@ def read_data(arguments: Namespace) -> Data:
         only = others[0] if second and len(others) == 1 else None
         home, name = _locate("label", arguments.label_column or only, sources[:1]) or (features, "")
         labels = column(home, name)
-        X = _features(features, arguments.feature_columns, [*taken, features.find(name) or name], _as_labels(labels))
+        X = _features(
+            features,
+            arguments.feature_columns,
+            [*taken, features.find(name) or name],
+            _as_labels(labels),
+        )
     carried = {role: column(*place) for role, place in located.items()}
     if len(labels) != len(X):
         raise ValueError(
-            f"{features.path} has {len(X):,} rows but {sources[0].path} has {len(labels):,} labels. "
-            "They must match row for row."
+            f"{features.path} has {len(X):,} rows but {sources[0].path} has {len(labels):,} "
+            "labels. They must match row for row."
         )
     for role, values in carried.items():
         if len(values) != len(X):
-            raise ValueError(f"{located[role][1]!r} has {len(values):,} rows but the features have {len(X):,}.")
+            raise ValueError(
+                f"{located[role][1]!r} has {len(values):,} rows but the features have {len(X):,}."
+            )
     labels = _as_labels(labels)
     _point_out_lookalikes(labels)
     image_home = located.get("image", (features,))[0].path
-    return Data(X, labels, carried, {role: name for role, (_, name) in located.items()}, image_home.parent)
+    return Data(
+        X, labels, carried, {role: name for role, (_, name) in located.items()}, image_home.parent
+    )

@@ -21,7 +21,9 @@ exit codes:
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings, epilog=EPILOG, formatter_class=argparse.RawDescriptionHelpFormatter)
+        super().__init__(
+            **settings, epilog=EPILOG, formatter_class=argparse.RawDescriptionHelpFormatter
+        )
 
     def error(self, message: str) -> NoReturn:
         self.exit(BAD_INPUT, f"annreg: error: {message} (see {self.prog} --help)\n")
@@ -33,25 +35,61 @@ def sigma(text: str) -> float | str:
 
 def _add_data_arguments(parser: argparse.ArgumentParser, metric: str) -> None:
     add = parser.add_argument
-    add("features", metavar="FEATURES", type=Path, help=".npy, .npz, CSV, or a Parquet file or folder")
-    add("labels", metavar="LABELS", type=Path, nargs="?", help="a second file, if FEATURES has no labels")
+    add(
+        "features",
+        metavar="FEATURES",
+        type=Path,
+        help=".npy, .npz, CSV, or a Parquet file or folder",
+    )
+    add(
+        "labels",
+        metavar="LABELS",
+        type=Path,
+        nargs="?",
+        help="a second file, if FEATURES has no labels",
+    )
     add("--json", action="store_true", help="print the summary as JSON")
-    add("--progress", action=argparse.BooleanOptionalAction, help="bars on stderr (default: in a terminal)")
+    add(
+        "--progress",
+        action=argparse.BooleanOptionalAction,
+        help="bars on stderr (default: in a terminal)",
+    )
 
     add = parser.add_argument_group("columns, or arrays of an .npz").add_argument
     add("--label-column", metavar="NAME", help="default: label, class, target, category or y")
-    add("--feature-columns", metavar="NAME", nargs="+", help="names or patterns such as 'dim_*' (default: the list column, or the numeric ones)")
+    add(
+        "--feature-columns",
+        metavar="NAME",
+        nargs="+",
+        help="names or patterns such as 'dim_*' (default: the list column, or the numeric ones)",
+    )
     add("--id-column", metavar="NAME", help="carried to the output (default: id)")
     add("--text-column", metavar="NAME", help="carried, and shown in the report (default: text)")
-    add("--image-column", metavar="NAME", help="image paths, relative to the table (default: image_path)")
+    add(
+        "--image-column",
+        metavar="NAME",
+        help="image paths, relative to the table (default: image_path)",
+    )
     add("--group-column", metavar="NAME", help="rows of one group do not vouch for each other")
     add("--encoding", default="utf-8-sig", help="of CSV files (default: UTF-8)")
 
     add = parser.add_argument_group("kernel sums").add_argument
     add("--sigma", type=sigma, default="auto", help="auto (default), paper, or a number")
-    add("--metric", choices=("auto", "euclidean", "cosine", "standardized"), default=metric, help=f"default: {metric}")
-    add("--method", choices=("auto", "exact", "approx", "knn"), default="auto", help="default: auto")
-    add("--tolerance", type=float, default=0.02, help="mean error that approx aims under (default: 0.02)")
+    add(
+        "--metric",
+        choices=("auto", "euclidean", "cosine", "standardized"),
+        default=metric,
+        help=f"default: {metric}",
+    )
+    add(
+        "--method", choices=("auto", "exact", "approx", "knn"), default="auto", help="default: auto"
+    )
+    add(
+        "--tolerance",
+        type=float,
+        default=0.02,
+        help="mean error that approx aims under (default: 0.02)",
+    )
     add("--n-neighbors", type=int, default=32, metavar="K", help="default: 32")
     add("--index", metavar="FACTORY", help="a FAISS factory string, for knn")
     add("--seed", type=int, default=0, dest="random_state", metavar="N", help="default: 0")
@@ -60,7 +98,12 @@ def _add_data_arguments(parser: argparse.ArgumentParser, metric: str) -> None:
     add("--n-jobs", type=int, metavar="N", help="threads (default: all cores)")
     add("--memory-limit", metavar="SIZE", help="such as 4GB (default: 60%% of what is available)")
     add("--scratch-dir", type=Path, metavar="DIR", help="for arrays beyond the memory limit")
-    add("--checkpoint", type=Path, metavar="DIR", help="keep finished blocks here, and resume from them")
+    add(
+        "--checkpoint",
+        type=Path,
+        metavar="DIR",
+        help="keep finished blocks here, and resume from them",
+    )
     add("--scheduler", metavar="ADDRESS", help="spread the work over this Dask cluster")
 
 
@@ -79,13 +122,28 @@ def build_parser() -> argparse.ArgumentParser:
     add = clean.add_argument
     add("-o", "--output", type=Path, required=True, metavar="OUT", help="a .parquet or .csv file")
     add("--report", type=Path, metavar="FILE", help="write an HTML page for reviewing the suspects")
-    add("--decisions", type=Path, metavar="FILE", action="append", default=[], help="apply a report's decisions and trust those rows; repeat for several")
-    add("--threshold", type=float, default=0.5, metavar="P", help="flag above this error probability (default: 0.5)")
+    add(
+        "--decisions",
+        type=Path,
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="apply a report's decisions and trust those rows; repeat for several",
+    )
+    add(
+        "--threshold",
+        type=float,
+        default=0.5,
+        metavar="P",
+        help="flag above this error probability (default: 0.5)",
+    )
     add("--save", type=Path, metavar="FILE", help="store the whole result for annreg.load")
     _add_data_arguments(clean, "auto")
 
     check = command("check", "measure the approximation against exact sums")
-    check.add_argument("--n-rows", type=int, default=1000, metavar="N", help="rows to check (default: 1000)")
+    check.add_argument(
+        "--n-rows", type=int, default=1000, metavar="N", help="rows to check (default: 1000)"
+    )
     _add_data_arguments(check, "euclidean")
     return parser
 

@@ -26,7 +26,9 @@ def _within(path: Path, other: Path) -> bool:
     return path.resolve().is_relative_to(other.resolve())
 
 
-def check_targets(table: Path | None, others: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+def check_targets(
+    table: Path | None, others: Sequence[Path | None], inputs: Sequence[Path | None]
+) -> None:
     """Fail now, not after the computation."""
     targets = [path for path in (table, *others) if path]
     for place, target in enumerate(targets):
@@ -39,12 +41,16 @@ def check_targets(table: Path | None, others: Sequence[Path | None], inputs: Seq
         try:
             tempfile.TemporaryFile(dir=target.parent).close()
         except OSError as error:
-            raise ValueError(f"Cannot write {target}: {error.strerror}. Choose another folder.") from None
+            raise ValueError(
+                f"Cannot write {target}: {error.strerror}. Choose another folder."
+            ) from None
     if table and table.suffix.lower() not in (".csv", ".parquet"):
         raise ValueError(f"The output {table} must end in .csv or .parquet.")
 
 
-def findings_table(found: LabelIssues, data: Data, labels: Any, decisions: np.ndarray | None) -> pa.Table:
+def findings_table(
+    found: LabelIssues, data: Data, labels: Any, decisions: np.ndarray | None
+) -> pa.Table:
     # Labels are taken from the input column, so that they keep its type.
     unlabelled = found._codes < 0
     columns: dict[str, Any] = found._columns() | {
@@ -61,13 +67,21 @@ def findings_table(found: LabelIssues, data: Data, labels: Any, decisions: np.nd
 
 def _as_text(column: Any) -> Any:
     """An apostrophe stops a spreadsheet from running text as a formula."""
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or column.type == pa.bool_():
+    if (
+        pa.types.is_integer(column.type)
+        or pa.types.is_floating(column.type)
+        or column.type == pa.bool_()
+    ):
         return column
     try:
         text = column.cast(pa.string())
     except pa.ArrowException:  # Lists, and bytes that are not text.
-        text = pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
-    risky = pc.and_not(pc.match_substring_regex(text, FORMULA), pc.match_substring_regex(text, PLAIN_NUMBER))
+        text = pa.array(
+            [None if value is None else str(value) for value in column.to_pylist()], pa.string()
+        )
+    risky = pc.and_not(
+        pc.match_substring_regex(text, FORMULA), pc.match_substring_regex(text, PLAIN_NUMBER)
+    )
     return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
 
 

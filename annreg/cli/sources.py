@@ -72,7 +72,9 @@ def _numpy_source(path: Path) -> Source:
 
     def numbers(names: list[str]) -> np.ndarray:
         lone_matrix = len(names) == 1 and arrays[names[0]].ndim > 1
-        return arrays[names[0]] if lone_matrix else np.column_stack([arrays[name] for name in names])
+        return (
+            arrays[names[0]] if lone_matrix else np.column_stack([arrays[name] for name in names])
+        )
 
     return Source(path, {name: kind(array) for name, array in arrays.items()}, column, numbers)
 
@@ -81,7 +83,9 @@ def _parquet_source(path: Path) -> Source:
     import pyarrow.dataset
 
     files = sorted(path.rglob("*.parquet"), key=_natural_order) if path.is_dir() else [path]
-    files = [file for file in files if file == path or (file.is_file() and file.name[0] not in "._")]
+    files = [
+        file for file in files if file == path or (file.is_file() and file.name[0] not in "._")
+    ]
     if not files:
         raise ValueError(f"{path} holds no .parquet files.")
     dataset = pyarrow.dataset.dataset(
@@ -93,7 +97,9 @@ def _parquet_source(path: Path) -> Source:
         is_list = hasattr(field.type, "value_field")
         element = field.type.value_type if is_list else field.type
         tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal
-        return OTHER if not any(test(element) for test in tests) else VECTORS if is_list else NUMBERS
+        return (
+            OTHER if not any(test(element) for test in tests) else VECTORS if is_list else NUMBERS
+        )
 
     def read(names: list[str]) -> pa.Table:
         with _reading(path):
@@ -101,20 +107,26 @@ def _parquet_source(path: Path) -> Source:
 
     def column(name: str) -> Any:
         values = read([name])[0]
-        return values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values
+        return (
+            values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values
+        )
 
     return Source(path, {field.name: kind(field) for field in dataset.schema}, column, read)
 
 
 def _natural_order(path: Path) -> list[Any]:
     """part-2 comes before part-10."""
-    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+)", str(path)))]
+    return [
+        int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+)", str(path)))
+    ]
 
 
 def _csv_source(path: Path, encoding: str) -> Source:
     table = csv_table.read_csv(path, encoding)
     if repeated := [name for name, count in Counter(table.column_names).items() if count > 1]:
-        raise ValueError(f"{path} repeats {listing(repeated)} in its header. Give each column its own name.")
+        raise ValueError(
+            f"{path} repeats {listing(repeated)} in its header. Give each column its own name."
+        )
     if not len(table):
         raise ValueError(f"{path} has a header but no rows.")
 
@@ -140,4 +152,6 @@ def open_source(path: Path, encoding: str) -> Source:
             return _numpy_source(path)
         if suffix in TEXT_SUFFIXES:
             return _csv_source(path, encoding)
-    raise ValueError(f"{path} is of no type that annreg reads: .npy, .npz, .parquet, .csv, .tsv or .txt.")
+    raise ValueError(
+        f"{path} is of no type that annreg reads: .npy, .npz, .parquet, .csv, .tsv or .txt."
+    )

@@ -33,10 +33,11 @@ class Dataset:
         points = self.points.with_rows(self.points.raw[rows])
         return replace(self, points=points, tags=self.tags.take(rows))
 
-    def with_copies(self, copy: np.ndarray) -> Self:
-        """Rows with the same ``copy`` number do not see each other, and share one vote."""
-        n_voting = np.bincount(copy, self.tags.vote > 0)[copy]
-        vote = self.tags.vote / np.maximum(n_voting, 1)
+    def with_copies(self, copy: np.ndarray, one_vote: bool) -> Self:
+        """Rows with the same ``copy`` number do not see each other, and may share one vote."""
+        vote = self.tags.vote
+        if one_vote:
+            vote = vote / np.maximum(np.bincount(copy, vote > 0), 1)[copy]
         return replace(self, tags=self.tags._replace(copy=copy, vote=vote))
 
     def new_points(self, raw: np.ndarray) -> Self:

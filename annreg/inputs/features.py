@@ -70,7 +70,9 @@ def as_matrix(X: Any) -> np.ndarray:
 def require_one_length(lengths: np.ndarray) -> None:
     """Check the lengths of the rows' vectors, where 0 stands for a missing one."""
     if not lengths.all():
-        raise ValueError(f"No vector in {name_rows(np.flatnonzero(lengths == 0))}. Drop or embed it.")
+        raise ValueError(
+            f"No vector in {name_rows(np.flatnonzero(lengths == 0))}. Drop or embed it."
+        )
     usual = np.bincount(lengths).argmax()
     if len(odd := np.flatnonzero(lengths != usual)):
         raise ValueError(

@@ -54,7 +54,7 @@ def _to_numpy(values: Any) -> np.ndarray:
         return np.fromiter(values, object, len(values))
     if is_instance(values, "polars", "Series"):
         values = values.to_arrow()
-    if hasattr(values, "to_pylist") and getattr(values, "null_count", 0):
+    if hasattr(values, "to_pylist") and getattr(values, "null_count", False):
         return _to_numpy(values.to_pylist())
     if getattr(values, "hasnans", False) and not isinstance(values.dtype, np.dtype):
         return np.asarray(values.astype(object))
@@ -75,7 +75,7 @@ def as_column(values: Any, name: str, n_rows: int) -> np.ndarray:
             f"X has {n_rows:,} rows but {name} has {len(column):,}. They must have the same length."
         )
     if column.dtype == object:
-        nested = tuple(kind for kind in set(map(type, column)) if _is_collection(kind))
+        nested: Any = tuple(kind for kind in set(map(type, column)) if _is_collection(kind))
         if nested and all(isinstance(value, nested) and len(value) == 1 for value in column):
             return as_column([next(iter(value)) for value in column], name, n_rows)
         if nested:
@@ -105,7 +105,9 @@ def encode(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     except TypeError:
         values.sort(key=lambda value: (type(value).__name__, str(value)))
     position = {value: code for code, value in enumerate(values)}
-    codes = np.fromiter((position.get(value, UNLABELLED) for value in column), np.int32, len(column))
+    codes = np.fromiter(
+        (position.get(value, UNLABELLED) for value in column), np.int32, len(column)
+    )
     return np.fromiter(values, object, len(values)), codes
 
 
@@ -148,6 +150,8 @@ def as_mask(mask: Any, name: str, n_rows: int) -> np.ndarray:
     if mask is None:
         return np.zeros(n_rows, bool)
     column = as_column(mask, name, n_rows)
-    if column.dtype != bool and not all(value is not None and value in {0, 1} for value in set(column)):
+    if column.dtype != bool and not all(
+        value is not None and value in {0, 1} for value in set(column)
+    ):
         raise ValueError(f"{name} must be a mask with True or False for each row, not row numbers.")
     return column.astype(bool)

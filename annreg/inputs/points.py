@@ -33,7 +33,7 @@ def read_rows(raw: np.ndarray, rows: Rows) -> np.ndarray:
     block = raw[rows]
     if block.dtype != np.float16:
         narrow = np.can_cast(block.dtype, np.float32)
-        return np.require(block, np.float32 if narrow else np.float64, "CAWE")
+        return np.require(block, np.float32 if narrow else np.float64, ["C", "A", "W", "E"])
     out = np.empty(block.shape, np.float32)
     _look_up(_HALVES, block.ravel().view(np.uint16), out.ravel())
     return out
@@ -74,7 +74,9 @@ def _hash_rows(words: np.ndarray, hashes: np.ndarray) -> None:
     for i in range(len(words)):
         total = np.uint64(0)
         for j in range(words.shape[1]):
-            mixed = (np.uint64(words[i, j]) | np.uint64(j) << np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+            mixed = (np.uint64(words[i, j]) | np.uint64(j) << np.uint64(32)) * np.uint64(
+                0x9E3779B97F4A7C15
+            )
             mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD1342543DE82EF95)
             total += mixed ^ mixed >> np.uint64(29)
         hashes[i] = total
@@ -84,12 +86,16 @@ def survey(raw: np.ndarray, runner: Runner) -> Survey:
     blocks = row_blocks(raw)
     hashes = np.empty(len(raw), np.uint64)
     low, high, bad = np.full(raw.shape[1], np.inf), np.full(raw.shape[1], -np.inf), []
-    for rows, found in zip(blocks, runner.map(partial(_survey_block, raw), blocks, "Reading"), strict=True):
+    for rows, found in zip(
+        blocks, runner.map(partial(_survey_block, raw), blocks, "Reading"), strict=True
+    ):
         hashes[rows] = found[0]
         low, high = np.fmin(low, found[1]), np.fmax(high, found[2])
         bad.append(found[3])
     if len(bad_rows := np.concatenate(bad)):
-        raise ValueError(f"X has NaN or infinite values in {name_rows(bad_rows)}. Drop or fill them.")
+        raise ValueError(
+            f"X has NaN or infinite values in {name_rows(bad_rows)}. Drop or fill them."
+        )
     return Survey(hashes, low, high)
 
 

@@ -30,7 +30,9 @@ def _read(path: Path, n_rows: int) -> list[tuple[Any, ...]]:
     if version != FORMAT:
         raise ValueError(f"{path} has format {version}, from a newer annreg. Upgrade to use it.")
     if made_for != n_rows:
-        raise ValueError(f"{path} was made for {made_for} rows, not these {n_rows}. Use the same input.")
+        raise ValueError(
+            f"{path} was made for {made_for} rows, not these {n_rows}. Use the same input."
+        )
     return entries
 
 
@@ -44,7 +46,11 @@ def apply_decisions(paths: Sequence[Path], labels: Any, ids: Any) -> tuple[Any, 
     source, decisions = np.arange(len(labels)), np.full(len(labels), "", "U6")
     for path in paths:
         for row, id_, given, suggested, decision in _read(path, len(labels)):
-            if type(row) is not int or not 0 <= row < len(labels) or decision not in ("accept", "reject"):
+            if (
+                type(row) is not int
+                or not 0 <= row < len(labels)
+                or decision not in ("accept", "reject")
+            ):
                 raise ValueError(f"{path} has an invalid entry for row {row!r}. Download it again.")
             same_id = id_ is None or ids is None or id_ == label_text(ids[row].as_py())
             if not same_id or label_text(labels[row].as_py()) != given or suggested not in row_with:

@@ -30,4 +30,4 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A compiled function that only kernels call."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_SETTINGS)(function)
+    return numba.njit(forceinline=True, **_SETTINGS | {"no_cpython_wrapper": True})(function)

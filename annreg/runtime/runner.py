@@ -108,10 +108,14 @@ class Runner:
         self, function: Callable[[Block], Result], blocks: Sequence[Block], title: str = ""
     ) -> Iterable[Result]:
         """``function`` of each block, in order, on this machine's threads."""
-        results = in_order(partial(self._pool.submit, function), blocks, 4 * self.n_threads)
+        results = in_order(
+            lambda block: self._pool.submit(function, block), blocks, 4 * self.n_threads
+        )
         return self.watch(results, title, len(blocks)) if title else results
 
-    def run(self, function: Callable[[Block], None], blocks: Sequence[Block], title: str = "") -> None:
+    def run(
+        self, function: Callable[[Block], None], blocks: Sequence[Block], title: str = ""
+    ) -> None:
         """``map`` for functions that write their results in place."""
         deque(self.map(function, blocks, title), maxlen=0)
 

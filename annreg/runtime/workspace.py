@@ -72,7 +72,9 @@ class Workspace:
                 f"{gigabytes(free)}. Choose another scratch_dir or raise memory_limit."
             )
 
-    def empty(self, shape: tuple[int, ...], dtype: DTypeLike, *, shared: bool = False) -> np.ndarray:
+    def empty(
+        self, shape: tuple[int, ...], dtype: DTypeLike, *, shared: bool = False
+    ) -> np.ndarray:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if size == 0:
             return np.empty(shape, dtype)

@@ -39,7 +39,10 @@ class Accuracy(Table):
             return "Exact sums", [("mean error", "0 (nothing was approximated)")]
         low, high = self.mean_error_interval
         return f"Method {self.method!r} against exact sums, on {self.n_rows:,} rows", [
-            ("mean error", f"{self.mean_error:.4f} ({CONFIDENCE:.0%} interval {low:.4f} to {high:.4f})"),
+            (
+                "mean error",
+                f"{self.mean_error:.4f} ({CONFIDENCE:.0%} interval {low:.4f} to {high:.4f})",
+            ),
             ("  from search", f"{self.search_error:.4f}"),
             ("  from truncation", f"{self.truncation_error:.4f}"),
             ("p99 error", f"{self.p99_error:.4f}"),
@@ -92,7 +95,9 @@ def _with_true_neighbors(
     if method == "knn":
         return missed
     with np.errstate(invalid="ignore"):
-        weight = np.nan_to_num(np.exp(missed.log_total - np.logaddexp(missed.log_total, found.log_total)))
+        weight = np.nan_to_num(
+            np.exp(missed.log_total - np.logaddexp(missed.log_total, found.log_total))
+        )
     mass = tally.mass * 0
     for sums, factor in ((missed, weight), (found, 1 - weight)):
         mass[np.arange(len(mass))[:, None], sums.kept_classes] += sums.share * factor[:, None]
@@ -100,11 +105,15 @@ def _with_true_neighbors(
     return mixed._replace(share=mixed.share * mass.sum(axis=1, keepdims=True))
 
 
-def measure(method: str, found: Sums, exact: Sums, tags: Tags, sigma: float, layout: Layout) -> Accuracy:
+def measure(
+    method: str, found: Sums, exact: Sums, tags: Tags, sigma: float, layout: Layout
+) -> Accuracy:
     errors = row_errors(found, exact, layout.n_classes)
     truncation = 0.0
     for part in spans(len(errors), layout.block_rows(4096)):
-        ideal = _with_true_neighbors(method, found.take(part), exact.take(part), tags, sigma, layout)
+        ideal = _with_true_neighbors(
+            method, found.take(part), exact.take(part), tags, sigma, layout
+        )
         truncation += row_errors(ideal, exact.take(part), layout.n_classes).sum() / len(errors)
     mean = float(errors.mean())
     rng = np.random.default_rng(0)

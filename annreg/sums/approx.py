@@ -26,7 +26,9 @@ class ApproxSums:
 
     def harder(self, reach: float, resolution: float) -> Self:
         """With the effort multiplied by these factors."""
-        return replace(self, effort=Effort(self.effort.reach * reach, self.effort.resolution * resolution))
+        return replace(
+            self, effort=Effort(self.effort.reach * reach, self.effort.resolution * resolution)
+        )
 
     def with_work(self, rows: np.ndarray) -> tuple[Sums, np.ndarray]:
         """The sums, and how many rows were screened and scored for each query."""
@@ -42,7 +44,9 @@ class ApproxSums:
             sketched, squares = vectors @ quantizer.directions, quantizer.centroid_squares(vectors)
             tally = Tally.start(len(packed), self.layout, np.float32)
             queries = Queries(packed, about, sketched, squares)
-            scan(cells, quantizer.sketched_centroids, queries, tally, *settings, scratch, work[part])
+            scan(
+                cells, quantizer.sketched_centroids, queries, tally, *settings, scratch, work[part]
+            )
             finished.append(tally.finish(about["label"], self.sigma, self.layout))
         return Sums.joined(finished), work
 

@@ -30,11 +30,17 @@ def paper_sigma(points: Points, runner: Runner) -> float:
     if len(points) <= EXACT_DIAMETER_ROWS:
         vectors = points.take(slice(None), np.float64)
         blocks = spans(len(points), 256)
-        square = max(runner.map(lambda b: pair_squares(vectors[b], vectors[b.start :]).max(), blocks))
+        square = max(
+            runner.map(lambda b: pair_squares(vectors[b], vectors[b.start :]).max(), blocks)
+        )
     else:
         blocks = row_blocks(points.raw)
-        mean = sum(runner.map(lambda b: points.take(b, np.float64).sum(axis=0), blocks)) / len(points)
-        radii = runner.map(lambda b: np.linalg.norm(points.take(b, np.float64) - mean, axis=1), blocks)
+        mean = sum(runner.map(lambda b: points.take(b, np.float64).sum(axis=0), blocks)) / len(
+            points
+        )
+        radii = runner.map(
+            lambda b: np.linalg.norm(points.take(b, np.float64) - mean, axis=1), blocks
+        )
         square = np.sort(np.concatenate(list(radii)))[-2:].sum() ** 2
     return float(square / len(points)) if square > 0 else 1.0
 
@@ -47,7 +53,8 @@ class Likelihood:
     weights: np.ndarray
     own_weights: np.ndarray  # of the rows with the same label
     importance: np.ndarray
-    scale: float
+    log_scale: float
+    finest: float  # the log of the usual smallest gap
     n_classes: int
 
     def __call__(self, log_sigma: float) -> float:
@@ -58,9 +65,8 @@ class Likelihood:
 
     def best(self, runner: Runner) -> tuple[float, float]:
         """The best sigma and its mean log-likelihood."""
-        second = np.min(self.gaps, axis=1, where=self.gaps > 0, initial=1)
-        grid = np.linspace(np.log(max(np.median(second), 1e-30) / 2), 0.5, 9)
-        values = np.array(list(runner.map(self, grid)))
+        grid = np.linspace(self.finest - 0.7, 1.0, 9)
+        values = np.array(list(runner.map(self, grid.tolist())))
         # Where the likelihood is flat, the widest kernel is the steadiest.
         at = np.argmax(values + 1e-4 * np.arange(len(grid)))
         best, value, step = grid[at], values[at], grid[1] - grid[0]
@@ -69,7 +75,7 @@ class Likelihood:
             for trial, trial_value in zip(trials, runner.map(self, trials), strict=True):
                 if trial_value > value + 1e-5:
                     best, value = trial, trial_value
-        return float(np.exp(best) * self.scale), float(value)
+        return float(np.exp(best + self.log_scale)), float(value)
 
 
 def _sample_voters(data: Dataset, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -84,44 +90,62 @@ def _sample_voters(data: Dataset, rng: np.random.Generator) -> tuple[np.ndarray,
     return voters[chosen], vote[chosen] / chance[chosen]
 
 
-def _likelihood(data: Dataset, seed: int, runner: Runner) -> Likelihood | None:
-    rng, tags = np.random.default_rng(seed), data.tags
-    rows, importance = _sample_voters(data, rng)
-    voters = np.flatnonzero(tags.vote)
+def _pairs(
+    data: Dataset, rows: np.ndarray, rng: np.random.Generator, runner: Runner
+) -> list[np.ndarray]:
+    """For each sampled row and each of its partners: squared distance, weight, and whether the
+    labels match. The partners are its nearest rows, and a random sample that stands for the rest.
+    """
+    tags, own, voters = data.tags, data.tags.take(rows[:, None]), np.flatnonzero(data.tags.vote)
     n_far = min(len(voters), int(np.clip(len(data) // 50, SAMPLED_ROWS, 4000)))
     far = np.sort(rng.choice(voters, n_far, replace=False))
+    squares = pair_squares(data.points.take(rows, np.float64), data.points.take(far, np.float64))
+    seen = (tags.group[far] != own.group) & (tags.copy[far] != own.copy)
+    weights = seen * (tags.vote[far] * len(voters) / n_far)
+    pairs = [squares, weights, tags.label[far] == own.label]
+    if n_far == len(voters):
+        return pairs
 
-    n_near = min(len(data), int(np.clip(len(data) // 1000, 32, 1000)))
+    n_near = int(np.clip(len(data) // 1000, 32, 1000))
     # Nothing votes in this search: only its neighbours are needed.
-    silent = replace(data, tags=tags._replace(vote=np.zeros(len(data)), label=np.zeros_like(tags.label)))
-    found = exact_rows(silent, rows, np.inf, Layout(1, 1, n_near, np.float32, np.float32), runner)
-    near_squares = found.distances.astype(np.float64) ** 2
-    far_squares = pair_squares(data.points.take(rows, np.float64), data.points.take(far, np.float64))
-
+    silent = replace(
+        data, tags=tags._replace(vote=np.zeros(len(data)), label=np.zeros_like(tags.label))
+    )
+    found = exact_rows(silent, rows, 1.0, Layout(1, 1, n_near, np.float32, np.float32), runner)
     position = np.searchsorted(far, found.neighbors).clip(max=n_far - 1)
     counted = np.nonzero(far[position] == found.neighbors)
-    own = tags.take(rows[:, None])
-    far_weights = tags.vote[far] * ((tags.group[far] != own.group) & (tags.copy[far] != own.copy))
-    far_weights[counted[0], position[counted]] = 0
-    near_weights = tags.vote[found.neighbors] * (found.neighbors >= 0)
-    squares = np.hstack([near_squares, far_squares])
-    weights = np.hstack([near_weights, far_weights * (len(voters) / n_far)], dtype=np.float32)
-    same = np.hstack([tags.label[found.neighbors] == own.label, tags.label[far] == own.label])
-    reach = np.max(near_squares, axis=1, where=found.neighbors >= 0, initial=0, keepdims=True)
-    weights[squares <= COPY_SCALE * reach] = 0
+    weights[counted[0], position[counted]] = 0
+    near = tags.take(found.neighbors)
+    near_weights = near.vote * (found.neighbors >= 0)
+    near_pairs = found.distances.astype(np.float64) ** 2, near_weights, near.label == own.label
+    return [np.hstack(parts) for parts in zip(near_pairs, pairs, strict=True)]
 
-    if not (usable := weights.any(axis=1)).any():
+
+def _likelihood(data: Dataset, seed: int, runner: Runner) -> Likelihood | None:
+    """None where no distance could tell one sigma from another."""
+    rng = np.random.default_rng(seed)
+    rows, importance = _sample_voters(data, rng)
+    squares, weights, same = _pairs(data, rows, rng, runner)
+    squares[weights == 0] = np.inf
+    rank = min(8, squares.shape[1] - 1)
+    rounding = COPY_SCALE * np.nan_to_num(np.partition(squares, rank)[:, rank, None], posinf=0)
+    squares[squares <= rounding] = np.inf
+    squares -= np.nan_to_num(squares.min(axis=1, keepdims=True), posinf=0)
+    second = np.min(squares, axis=1, where=squares > rounding, initial=np.inf)
+    if not (usable := second < np.inf).any():
         return None
-    squares, weights, same = squares[usable], weights[usable], same[usable]
-    squares -= np.min(squares, axis=1, where=weights > 0, initial=np.inf, keepdims=True)
-    squares *= weights > 0
-    typical = squares[:, -64:][squares[:, -64:] > 0]
-    if not len(typical):
-        return None
-    scale = float(np.median(typical))
-    gaps = np.minimum(squares / scale, 1e6).astype(np.float32)
+
+    squares, weights, same, second = (values[usable] for values in (squares, weights, same, second))
     importance = importance[usable] / importance[usable].sum()
-    return Likelihood(gaps, weights, weights * same, importance, scale, data.n_classes)
+    unseen = squares == np.inf
+    squares[unseen] = weights[unseen] = 0
+    # Geometric means, which a wild row does not upset, and which treat weights as copies.
+    logs = np.log(np.maximum(squares, second[:, None]))
+    log_scale = importance @ (np.vecdot(logs, weights) / weights.sum(axis=1))
+    gaps = np.minimum(squares * np.exp(-log_scale), 1e6).astype(np.float32)
+    weights = np.maximum(weights, 1e-30 * (weights > 0)).astype(np.float32)
+    finest = max(importance @ np.log(second) - log_scale, -60)
+    return Likelihood(gaps, weights, weights * same, importance, log_scale, finest, data.n_classes)
 
 
 def fit_sigma(data: Dataset, seed: int, runner: Runner) -> tuple[float, float]:
@@ -138,6 +162,9 @@ def trial_rows(data: Dataset, seed: int) -> np.ndarray:
     voters = rng.permutation(np.flatnonzero(data.tags.vote))
     label = rng.permutation(data.n_classes).astype(np.int32)[data.tags.label[voters]]
     order = np.argsort(label, kind="stable")
-    rank = np.arange(len(order)) - np.searchsorted(label[order], np.arange(data.n_classes))[label[order]]
+    rank = (
+        np.arange(len(order))
+        - np.searchsorted(label[order], np.arange(data.n_classes))[label[order]]
+    )
     kept = order[rank < max(40, METRIC_TRIAL_ROWS // data.n_classes)]
     return np.sort(voters[kept[:METRIC_TRIAL_ROWS]])

@@ -25,7 +25,15 @@ BLOCK_ROWS = 16384
 # All that scoring needs beside a row's vector, in half a cache line. The vector is packed * step,
 # and norm is the squared length of packed.
 ABOUT = np.dtype(
-    [("step", "f4"), ("norm", "i4"), ("row", "i4"), ("label", "i4"), ("vote", "f8"), ("group", "i4"), ("copy", "i4")],
+    [
+        ("step", "f4"),
+        ("norm", "i4"),
+        ("row", "i4"),
+        ("label", "i4"),
+        ("vote", "f8"),
+        ("group", "i4"),
+        ("copy", "i4"),
+    ],
     align=True,
 )
 
@@ -88,7 +96,7 @@ def train(points: Points, n_cells: int, rng: np.random.Generator, n_threads: int
 
     # A random rotation spreads the variance evenly over the bits.
     kept = principal[:, : 2 * SKETCH_BITS]
-    rotation = np.linalg.qr(rng.standard_normal((2 * [max(kept.shape[1], SKETCH_BITS)])))[0]
+    rotation = np.linalg.qr(rng.standard_normal(2 * [max(kept.shape[1], SKETCH_BITS)]))[0]
     directions = kept @ rotation[: kept.shape[1], :SKETCH_BITS].astype(np.float32)
     norms = np.einsum("ij,ij->i", centroids, centroids)
     lifted = np.column_stack([-2 * centroids, norms, np.ones_like(norms)])
@@ -112,7 +120,11 @@ def sketch_signs(
 
 @kernel
 def _sketch_rows(
-    sketched: np.ndarray, centroids: np.ndarray, cell: np.ndarray, flags: np.ndarray, out: np.ndarray
+    sketched: np.ndarray,
+    centroids: np.ndarray,
+    cell: np.ndarray,
+    flags: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     for i in range(len(cell)):
         sketch_signs(sketched[i], centroids[cell[i]], flags, out[i])

@@ -40,7 +40,7 @@ def first_effort(n_rows: int, n_cells: int) -> Effort:
 
 
 def tuning_rows(n_rows: int) -> int:
-    """How many rows get exact sums to set the effort. A pilot sample lets large data do with fewer."""
+    """How many rows get exact sums to set the effort: fewer where a pilot sample helps."""
     return 256 if n_rows >= PILOT_FROM_ROWS else min(504, n_rows // 2)
 
 
@@ -85,7 +85,9 @@ def _try(job: ApproxSums, target: Target) -> Trial:
     return Trial(job, missing, inexact, float(cost))
 
 
-def _climb(job: ApproxSums, target: Target, step: float, most_cost: float, runner: Runner) -> ApproxSums | None:
+def _climb(
+    job: ApproxSums, target: Target, step: float, most_cost: float, runner: Runner
+) -> ApproxSums | None:
     """Raise reach or resolution, whichever helps more for its cost, until the target is met."""
     trial = _try(job, target)
     while trial.cost <= most_cost and min(trial.job.effort) < 100 * len(job.index.position):
@@ -110,7 +112,9 @@ def calibrate(
     """The job at the least effort that meets the tolerance, or None if that costs too much."""
     large = TAIL_FACTOR * tolerance
     if not len(pilot):
-        return _climb(job, Target(rows, exact, tolerance, MARGIN, large, 0.005), 1.5, most_cost, runner)
+        return _climb(
+            job, Target(rows, exact, tolerance, MARGIN, large, 0.005), 1.5, most_cost, runner
+        )
     # A few hundred rows say little about one row in a hundred, and exact sums are dear. So they
     # set the effort roughly; a larger sample, against far more careful sums, then sets it finely.
     rough = _climb(job, Target(rows, exact, tolerance, -1, large, 0.02), 1.5, most_cost, runner)
@@ -121,4 +125,6 @@ def calibrate(
     found, n_classes = rough(rows), job.layout.n_classes
     unseen = row_errors(found, exact, n_classes) - row_errors(found, careful(rows), n_classes)
     allowed = tolerance - np.clip(_upper_mean(unseen, 1), 0, tolerance / 2)
-    return _climb(rough, Target(pilot, reference, allowed, MARGIN, large, 0.007), 1.25, most_cost, runner)
+    return _climb(
+        rough, Target(pilot, reference, allowed, MARGIN, large, 0.007), 1.25, most_cost, runner
+    )

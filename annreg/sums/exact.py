@@ -124,7 +124,9 @@ def uses_symmetry(layout: Layout) -> bool:
     return layout.n_kept == layout.n_classes and layout.block_rows(TILE) == TILE
 
 
-def exact_sums(data: Dataset, queries: Dataset, sigma: float, layout: Layout, runner: Runner) -> Sums:
+def exact_sums(
+    data: Dataset, queries: Dataset, sigma: float, layout: Layout, runner: Runner
+) -> Sums:
     """Sums for all of ``queries``; leave-one-out sums if that is ``data`` itself."""
     blocks = spans(len(queries), layout.block_rows(TILE))
     job = _job(data, queries, blocks, sigma, layout, runner)

@@ -47,7 +47,7 @@ def _fill(index: Any, points: Points, rng: np.random.Generator, runner: Runner) 
             index.train(points.take(np.sort(sample)))
         except RuntimeError:
             raise ValueError(
-                f"FAISS cannot train this index on {len(sample):,} rows. Use fewer cells, or 'Flat'."
+                f"FAISS cannot train this index on {len(sample):,} rows. Use fewer cells."
             ) from None
     # A graph that is built in one pass cannot be added to.
     one_pass = any(kind in type(index).__name__ for kind in ("NSG", "NNDescent", "PiPNN"))
@@ -82,7 +82,13 @@ class KnnSums:
 
     @classmethod
     def build(
-        cls, index: Any, data: Dataset, sigma: float, layout: Layout, rng: np.random.Generator, runner: Runner
+        cls,
+        index: Any,
+        data: Dataset,
+        sigma: float,
+        layout: Layout,
+        rng: np.random.Generator,
+        runner: Runner,
     ) -> "KnnSums":
         import faiss
 
@@ -116,7 +122,7 @@ class KnnSums:
         return tally.finish(queries.tags.label[rows], self.sigma, self.layout)
 
     def _search(self, queries: Dataset, rows: np.ndarray) -> np.ndarray:
-        """The nearest rows outside each query's own group, asking for more until there are enough."""
+        """The nearest rows outside each query's own group, asking for more until enough."""
         vectors = self._vectors(queries.points, rows)
         tags, wanted = self.data.tags, self.layout.n_neighbors
         neighbors = np.full((len(rows), wanted), -1, np.int32)
@@ -130,7 +136,9 @@ class KnnSums:
                 if found.max() >= len(self.data):
                     raise ValueError("The index's ids must be X's row numbers. Add X without ids.")
                 own = queries.tags.take(rows[at, None])
-                usable = (found >= 0) & (tags.group[found] != own.group) & (tags.copy[found] != own.copy)
+                usable = (
+                    (found >= 0) & (tags.group[found] != own.group) & (tags.copy[found] != own.copy)
+                )
                 first = np.argsort(~usable, axis=1, kind="stable")[:, :wanted]
                 neighbors[at] = np.take_along_axis(np.where(usable, found, -1), first, axis=1)
                 short.append(at[(usable.sum(axis=1) < wanted) & (found[:, -1] >= 0)])
@@ -153,7 +161,9 @@ def tally_neighbors(
     votes = np.where(neighbors >= 0, tags.vote[neighbors], 0)
     shift = np.min(squares, axis=1, where=votes > 0, initial=np.inf).astype(np.float64)
     query, rank = voters = np.nonzero(votes)
-    weights = votes[voters] * np.exp((shift[query] - squares[voters]) * sharpness_of(sigma, np.float64))
+    weights = votes[voters] * np.exp(
+        (shift[query] - squares[voters]) * sharpness_of(sigma, np.float64)
+    )
     mass = np.zeros((len(neighbors), layout.n_classes))
     np.add.at(mass, (query, tags.label[neighbors[query, rank]]), weights)
     return Tally(mass, shift, squares, neighbors)

@@ -59,7 +59,9 @@ class Plan:
         """The plan that runs ``job``, with its accuracy on these rows."""
         method = "approx" if isinstance(job, ApproxSums) else "knn"
         parts = [job(rows[part]) for part in spans(len(rows), self.layout.block_rows(TILE))]
-        accuracy = measure(method, Sums.joined(parts), exact, self.data.tags, self.sigma, self.layout)
+        accuracy = measure(
+            method, Sums.joined(parts), exact, self.data.tags, self.sigma, self.layout
+        )
         return replace(self, job=job, accuracy=accuracy)
 
 
@@ -71,7 +73,9 @@ def chosen_method(options: Options, n_rows: int, n_features: int) -> str:
         return options.method
     if options.index is not None:
         return "knn"
-    cheap = effort.exact_cost(n_rows, n_features, True) < effort.least_approx_cost(n_rows, n_features)
+    cheap = effort.exact_cost(n_rows, n_features, True) < effort.least_approx_cost(
+        n_rows, n_features
+    )
     return "exact" if cheap and options.effort is None else "approx"
 
 
@@ -96,14 +100,19 @@ def make_plan(
     def exact(rows: np.ndarray) -> Sums:
         return exact_rows(data, rows, sigma, layout, runner)
 
-    n_tuning, n_pilot = effort.tuning_rows(n_rows), effort.PILOT_ROWS * (n_rows >= effort.PILOT_FROM_ROWS)
+    n_tuning, n_pilot = (
+        effort.tuning_rows(n_rows),
+        effort.PILOT_ROWS * (n_rows >= effort.PILOT_FROM_ROWS),
+    )
     drawn = rng.choice(n_rows, min(n_rows, n_tuning + n_pilot + CHECKS * n_checked), replace=False)
     if method == "knn":
         knn = KnnSums.build(options.index, data, sigma, layout, rng, runner)
         return exact_plan.checked(knn, drawn[:n_checked], exact(drawn[:n_checked]))
 
     given = options.index is not None
-    n_cells = inverted_lists(options.index, n_features) if given else cells.default_cell_count(n_rows)
+    n_cells = (
+        inverted_lists(options.index, n_features) if given else cells.default_cell_count(n_rows)
+    )
     start = Effort(*(options.effort or effort.first_effort(n_rows, n_cells)))
     untuned = ApproxSums(cells.build(data, n_cells, rng, runner), sigma, layout, start)
     if options.effort:
@@ -112,12 +121,16 @@ def make_plan(
     tuning, pilot, unused = np.split(drawn, [n_tuning, n_tuning + n_pilot])
     sums = exact(np.concatenate([tuning, unused[:n_checked]]))  # Both in one pass over the data.
     most_cost = _most_cost(exact_plan, options, leave_one_out)
-    job = effort.calibrate(untuned, tuning, sums.take(slice(n_tuning)), pilot, options.tolerance, most_cost, runner)
+    job = effort.calibrate(
+        untuned, tuning, sums.take(slice(n_tuning)), pilot, options.tolerance, most_cost, runner
+    )
     for attempt, part in enumerate(spans(len(unused), n_checked)):
         if job is None:
             break
         rows = unused[part]
-        plan = exact_plan.checked(job, rows, exact(rows) if attempt else sums.take(slice(n_tuning, None)))
+        plan = exact_plan.checked(
+            job, rows, exact(rows) if attempt else sums.take(slice(n_tuning, None))
+        )
         if effort.is_met(plan.accuracy, options.tolerance):
             return plan
         # The tuning rows were lucky. Work harder, and check on rows that have not been seen.

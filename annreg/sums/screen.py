@@ -96,7 +96,13 @@ def _bar_for(estimate: np.ndarray, count: int, wanted: int) -> float:
 
 @inlined
 def _pick(
-    cells: Cells, start: int, count: int, bar: float, warmth: float, near_bar: float, scratch: Scratch
+    cells: Cells,
+    start: int,
+    count: int,
+    bar: float,
+    warmth: float,
+    near_bar: float,
+    scratch: Scratch,
 ) -> int:
     """Pick rows that seem nearer than ``near_bar``, and others with probability
     ``exp(-(estimate - bar) / warmth)``. Returns how many."""
@@ -216,12 +222,30 @@ def scan(
                 _estimate(cells, start, count, f32(np.sqrt(square)), scratch)
                 # The likeliest rows of the first chunk go ahead, to set the bars for the rest.
                 for scouting in range(1 if screened == 0 else 0, -1, -1):
-                    far_bar, near_bar = f32(bar + noise / 2), f32(tally.squares[q, 0] + near_slack * noise)
+                    far_bar, near_bar = (
+                        f32(bar + noise / 2),
+                        f32(tally.squares[q, 0] + near_slack * noise),
+                    )
                     if scouting:
-                        far_bar, near_bar = f32(-np.inf), _bar_for(scratch.estimate, count, n_scouts)
-                    n_picked = _pick(cells, start, count, far_bar, f32(sigma + noise / 2), near_bar, scratch)
+                        far_bar, near_bar = (
+                            f32(-np.inf),
+                            _bar_for(scratch.estimate, count, n_scouts),
+                        )
+                    n_picked = _pick(
+                        cells, start, count, far_bar, f32(sigma + noise / 2), near_bar, scratch
+                    )
                     if n_picked:
-                        running = _score(cells, scratch, n_picked, queries, q, tally, running, sharpness, most_extra)
+                        running = _score(
+                            cells,
+                            scratch,
+                            n_picked,
+                            queries,
+                            q,
+                            tally,
+                            running,
+                            sharpness,
+                            most_extra,
+                        )
                         if running.total > 0:
                             bar = tally.shift[q] - sigma * np.log(running.total / resolution)
                         scored += n_picked
@@ -241,10 +265,23 @@ def scan(
             due += thinning * chance[cell] * (starts[cell + 1] - starts[cell])
             if due >= 1:
                 for j in range(starts[cell], min(starts[cell] + int(due), starts[cell + 1])):
-                    scratch.picked[n_picked], scratch.odds[n_picked] = j, 1 / (thinning * chance[cell])
+                    scratch.picked[n_picked], scratch.odds[n_picked] = (
+                        j,
+                        1 / (thinning * chance[cell]),
+                    )
                     n_picked += 1
                     if n_picked == CHUNK:
-                        running = _score(cells, scratch, n_picked, queries, q, tally, running, sharpness, most_extra)
+                        running = _score(
+                            cells,
+                            scratch,
+                            n_picked,
+                            queries,
+                            q,
+                            tally,
+                            running,
+                            sharpness,
+                            most_extra,
+                        )
                         scored, n_picked = scored + n_picked, 0
                 due -= int(due)
         _score(cells, scratch, n_picked, queries, q, tally, running, sharpness, most_extra)

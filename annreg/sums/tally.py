@@ -33,7 +33,11 @@ class Layout(NamedTuple):
     @property
     def row_bytes(self) -> int:
         class_bytes = np.dtype(self.dtype).itemsize + 4 * (self.n_kept < self.n_classes)
-        return self.n_kept * class_bytes + (4 + np.dtype(self.precision).itemsize) * self.n_neighbors + 16
+        return (
+            self.n_kept * class_bytes
+            + (4 + np.dtype(self.precision).itemsize) * self.n_neighbors
+            + 16
+        )
 
     def block_rows(self, most: int) -> int:
         """As many rows as keep a block's running sums small."""
@@ -89,9 +93,15 @@ def spread_out(
     share: np.ndarray, columns: np.ndarray, n_classes: int, what: str, instead: str
 ) -> np.ndarray:
     """Dense probabilities, in which the classes that were not kept split what is left evenly."""
-    require_memory(len(share) * n_classes * share.itemsize, f"{what} of {len(share):,} × {n_classes:,}", instead)
+    require_memory(
+        len(share) * n_classes * share.itemsize,
+        f"{what} of {len(share):,} × {n_classes:,}",
+        instead,
+    )
     dense = np.empty((len(share), n_classes), share.dtype)
-    dense[:] = np.maximum(1 - share.sum(axis=1, keepdims=True), 0) / max(n_classes - share.shape[1], 1)
+    dense[:] = np.maximum(1 - share.sum(axis=1, keepdims=True), 0) / max(
+        n_classes - share.shape[1], 1
+    )
     np.put_along_axis(dense, columns, share, axis=1)
     return dense
 
@@ -104,7 +114,10 @@ def top_of(share: np.ndarray, columns: np.ndarray, count: int) -> tuple[np.ndarr
 
 
 def gather(
-    n_rows: int, places: Sequence[Rows], blocks: Iterable[Sequence[np.ndarray]], workspace: Workspace
+    n_rows: int,
+    places: Sequence[Rows],
+    blocks: Iterable[Sequence[np.ndarray]],
+    workspace: Workspace,
 ) -> list[np.ndarray]:
     """Whole arrays from the parts that each block returns for its rows."""
     blocks = iter(blocks)
@@ -114,7 +127,9 @@ def gather(
     return wholes
 
 
-def scatter(wholes: Sequence[np.ndarray], places: Sequence[Rows], blocks: Iterable[Sequence[np.ndarray]]) -> None:
+def scatter(
+    wholes: Sequence[np.ndarray], places: Sequence[Rows], blocks: Iterable[Sequence[np.ndarray]]
+) -> None:
     for rows, parts in zip(places, blocks, strict=True):
         for whole, part in zip(wholes, parts, strict=True):
             whole[rows] = part
@@ -178,7 +193,7 @@ def _keep_heaviest(mass: np.ndarray, keys: np.ndarray, columns: np.ndarray) -> N
 
 @inlined
 def lower_shift(tally: Tally, row: int, nearest: float, sharpness: float) -> float:
-    """Take the row's sums relative to ``nearest`` instead; returns the factor that they shrink by."""
+    """Take the row's sums relative to ``nearest`` instead. They shrink by the result."""
     factor = np.exp((nearest - tally.shift[row]) * sharpness)
     if tally.shift[row] < np.inf:
         for column in range(tally.mass.shape[1]):

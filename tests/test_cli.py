@@ -1,0 +1,159 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from annreg import find_label_issues
+from annreg.cli import commands
+from annreg.cli.main import main
+from tests.samples import blobs, spoil
+
+X, truth = blobs(150, 4, 3, separation=3, dtype=np.float64)
+X, y = X.round(4), np.array(["007", "7", "NA"])[spoil(truth, 0.1)]
+TABLE = pd.DataFrame(X, columns=list("abcd")).assign(label=y)
+CSV = TABLE.to_csv(index=False)
+
+
+@pytest.fixture(autouse=True)
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("X.npy", X)
+    np.save("y.npy", y)
+    pd.DataFrame({"id": range(150), "embedding": list(X), "label": y}).to_parquet("data.parquet")
+
+
+def clean(*arguments):
+    assert main(["clean", *arguments, "-o", "out.parquet"]) == 0
+    return pd.read_parquet("out.parquet")
+
+
+def assert_usual(out):
+    assert out.columns[:5].tolist() == [
+        "row",
+        "label",
+        "is_issue",
+        "error_probability",
+        "suggested",
+    ]
+    assert out.label.tolist() == y.tolist()
+    assert_allclose(out.error_probability, find_label_issues(X, y).error_probability, atol=1e-9)
+
+
+def test_numpy_and_parquet_inputs():
+    np.savez("both.npz", X=X, y=y)
+    Path("parts").mkdir()
+    for number in range(15):
+        TABLE[10 * number : 10 * number + 10].to_parquet(
+            f"parts/part-{number}.parquet", index=False
+        )
+    for inputs in (
+        ["X.npy", "y.npy"],
+        ["both.npz"],
+        ["data.parquet"],
+        ["parts"],
+        ["X.npy", "data.parquet"],
+    ):
+        assert_usual(clean(*inputs))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CSV,
+        "\ufeff" + CSV.replace("\n", "\r\n"),
+        TABLE.to_csv(index=False, sep=";", decimal=","),
+        TABLE.to_csv(index=False, sep="\t"),
+        TABLE.to_csv(),
+        "My export\n\n" + CSV,
+        "My export,,,,\n,,,,\n" + CSV,
+        CSV.replace("\n", "\n\n") + ",,,,\n",
+        CSV.replace("label", " LABEL ", 1),
+        TABLE.assign(
+            sample_id=np.arange(150) % 9, n=np.arange(150), code=pd.factorize(y)[0]
+        ).to_csv(index=False),
+        pd.DataFrame({"vector": X.tolist(), "class": y}).to_csv(index=False),
+    ],
+    ids=lambda text: repr(text[:16]),
+)
+def test_csv_as_people_save_it(text):
+    Path("data.csv").write_text(text, "utf-8", newline="")
+    assert_usual(clean("data.csv"))
+
+
+@pytest.mark.parametrize("header", ["", "label\n", "intent\n", "Title\n\nLabel\n"])
+def test_a_file_of_labels_alone(header):
+    Path("y.csv").write_text(header + "\n".join(y) + "\n\n")
+    assert_usual(clean("X.npy", "y.csv"))
+    Path("y.csv").write_text(header + "\n".join([y[0], "", *y[2:]]) + "\n")
+    assert clean("X.npy", "y.csv").label.isna().tolist() == [row == 1 for row in range(150)]
+
+
+def test_labels_are_matched_by_id():
+    pd.DataFrame({"id": range(150), "intent": y})[::-1].to_csv("y.csv", index=False)
+    assert_usual(clean("data.parquet", "y.csv"))
+
+
+def test_carried_text_stays_text_and_lookalikes_are_named(capsys):
+    table = TABLE.assign(
+        text="=1+1", label=np.array(["-1", "@cat", "@Cat "])[truth], clip=np.arange(150) // 2
+    )
+    table.to_csv("data.csv", index=False)
+    assert main(["clean", "data.csv", "-o", "out.csv", "--group-column", "clip", "--json"]) == 0
+    out, printed = pd.read_csv("out.csv", dtype=str), capsys.readouterr()
+    assert set(out.text) == {"'=1+1"}
+    assert set(out.label) == {"-1", "'@cat", "'@Cat "}
+    assert "clip" in out
+    assert "only in case or spaces" in printed.err
+    assert json.loads(printed.out)["n_rows"] == 150
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("missing.npy y.npy -o o.csv", "no file missing.npy"),
+        ("data.parquet --label-column intent -o o.csv", "no column 'intent'"),
+        ("X.npy -o o.csv", "LABELS"),
+        ("X.npy short.npy -o o.csv", "150 rows but short.npy has 149"),
+        ("X.npy objects.npy -o o.csv", "never unpickles"),
+        ("ragged.parquet -o o.csv", "ragged"),
+        ("broken.parquet -o o.csv", "Cannot read"),
+        ("typo.csv -o o.csv", "'oops' in row 150"),
+        ("uneven.csv -o o.csv", "Line 152"),
+        ("latin.csv -o o.csv", "--encoding"),
+        ("data.parquet -o nowhere/o.csv", "Cannot write"),
+        ("data.parquet -o o.xlsx", ".csv or .parquet"),
+        ("data.parquet -o ./data.parquet", "would change an input"),
+        ("data.parquet -o o.csv --report o.csv", "two outputs"),
+        ("data.parquet -o o.csv --decisions y.npy", "not a decisions file"),
+    ],
+)
+def test_mistakes_give_one_line_before_the_work(arguments, message, capsys, monkeypatch):
+    np.save("short.npy", y[1:])
+    np.save("objects.npy", y.astype(object))
+    pd.DataFrame({"e": [[1.0], [1.0], [1.0, 2.0]], "label": [1, 2, 3]}).to_parquet("ragged.parquet")
+    Path("broken.parquet").write_text("no")
+    Path("typo.csv").write_text(CSV + "1,oops,3,4,7\n")
+    Path("uneven.csv").write_text(CSV + "1,2\n")
+    Path("latin.csv").write_text(CSV + "1,2,3,4,é\n", "cp1252")
+    monkeypatch.setattr(commands, "find_label_issues", pytest.fail)
+    assert main(["clean", *arguments.split()]) == 2
+    lines = capsys.readouterr().err.splitlines()
+    assert len(lines) == 1
+    assert message in lines[0]
+
+
+def test_check_exits_by_the_tolerance(capsys):
+    assert main(["check", "data.parquet", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["mean_error"] <= 0.02
+    assert main(["check", "data.parquet", "--method", "knn", "--n-neighbors", "1"]) == 1
+
+
+def test_the_demo_fixes_labels():
+    printed = subprocess.check_output([sys.executable, "-m", "annreg", "demo"], text=True)
+    before, after = (int(word) for word in printed.splitlines()[-1].split() if word.isdigit())
+    assert after < before / 10
