@@ -17,15 +17,16 @@ from annreg.runtime.runner import Runner, spans
 
 Rows = slice | np.ndarray
 METRICS = ("euclidean", "cosine", "standardized")
-# NumPy converts float16 in software, and numba not at all. A table is several times faster.
-with np.errstate(invalid="ignore"):
-    _HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 @kernel
-def _look_up(table: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(keys)):
-        out[i] = table[keys[i]]
+def _widen(halves: np.ndarray, out: np.ndarray) -> None:
+    """float16, as its bits, to float32. NumPy does this ten times slower, and numba not at all."""
+    for i in range(len(halves)):
+        magnitude = halves[i] & 0x7FFF
+        value = np.uint32(magnitude << 13).view(np.float32) * np.float32(2.0**112)
+        value = value if magnitude < 0x7C00 else np.float32(np.nan)
+        out[i] = value if halves[i] == magnitude else -value
 
 
 def read_rows(raw: np.ndarray, rows: Rows) -> np.ndarray:
@@ -35,7 +36,7 @@ def read_rows(raw: np.ndarray, rows: Rows) -> np.ndarray:
         narrow = np.can_cast(block.dtype, np.float32)
         return np.require(block, np.float32 if narrow else np.float64, ["C", "A", "W", "E"])
     out = np.empty(block.shape, np.float32)
-    _look_up(_HALVES, block.ravel().view(np.uint16), out.ravel())
+    _widen(block.ravel().view(np.uint16), out.ravel())
     return out
 
 

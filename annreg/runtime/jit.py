@@ -30,4 +30,5 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A compiled function that only kernels call."""
-    return numba.njit(forceinline=True, **_SETTINGS | {"no_cpython_wrapper": True})(function)
+    settings: dict[str, Any] = _SETTINGS | {"no_cpython_wrapper": True}
+    return numba.njit(forceinline=True, **settings)(function)

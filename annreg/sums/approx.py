@@ -9,7 +9,8 @@ from annreg.inputs.dataset import Dataset
 from annreg.inputs.options import Effort
 from annreg.runtime.runner import spans, stop_if_cancelled
 from annreg.sums.cells import InvertedFile, pack
-from annreg.sums.screen import Queries, Scratch, scan
+from annreg.sums.scan import Queries, Scan, scan
+from annreg.sums.screen import Scratch
 from annreg.sums.tally import Layout, Sums, Tally, sharpness_of
 
 
@@ -34,7 +35,11 @@ class ApproxSums:
         """The sums, and how many rows were screened and scored for each query."""
         quantizer, cells = self.index.quantizer, self.index.cells
         scratch = Scratch.allocate(len(quantizer.centroids))
-        settings = sharpness_of(self.sigma, np.float32), *map(float, self.effort)
+        settings = (
+            sharpness_of(self.sigma, np.float32),
+            float(self.effort[0]),
+            float(self.effort[1]),
+        )
         work = np.empty((len(rows), 2), np.int64)
         finished = []
         for part in spans(len(rows), self.layout.block_rows(512)):
@@ -44,9 +49,8 @@ class ApproxSums:
             sketched, squares = vectors @ quantizer.directions, quantizer.centroid_squares(vectors)
             tally = Tally.start(len(packed), self.layout, np.float32)
             queries = Queries(packed, about, sketched, squares)
-            scan(
-                cells, quantizer.sketched_centroids, queries, tally, *settings, scratch, work[part]
-            )
+            centroids = quantizer.sketched_centroids
+            scan(Scan(cells, centroids, queries, tally, scratch, *settings), work[part])
             finished.append(tally.finish(about["label"], self.sigma, self.layout))
         return Sums.joined(finished), work
 

@@ -22,6 +22,7 @@ ROUTING_DIMENSIONS = 128
 MOST_CELLS = 1 << 14
 TRAINING_ROWS_PER_CELL = 40
 BLOCK_ROWS = 16384
+CHUNK = 1024  # rows of a cell that are screened at a time
 # All that scoring needs beside a row's vector, in half a cache line. The vector is packed * step,
 # and norm is the squared length of packed.
 ABOUT = np.dtype(
@@ -62,9 +63,9 @@ class Cells(NamedTuple):
     spread: np.ndarray  # each cell's mean squared radius
     sketch: np.ndarray  # word × row, so that the screening loop vectorises
     radius: np.ndarray  # distance from the cell's centroid
-    luck: np.ndarray  # Exp(1): a row is sampled where this exceeds -log(its probability)
     packed: np.ndarray
     about: np.ndarray  # ABOUT records
+    luck: np.ndarray  # Exp(1) draws; a row is sampled if its own exceeds -log(its probability)
 
 
 def row_bytes(n_features: int) -> int:
@@ -189,9 +190,9 @@ def build(data: Dataset, n_cells: int, rng: np.random.Generator, runner: Runner)
         spread=(np.bincount(cell, radius**2, n_cells) / np.maximum(sizes, 1)).astype(np.float32),
         sketch=workspace.empty((SKETCH_WORDS, n_rows), np.uint64, shared=shared),
         radius=radius[row],
-        luck=rng.standard_exponential(n_rows, np.float32),
         packed=workspace.empty((n_rows, data.points.n_features), np.int16, shared=shared),
         about=workspace.empty((n_rows,), ABOUT, shared=shared),
+        luck=rng.standard_exponential(2 * CHUNK, np.float32),
     )
 
     def store(rows: slice) -> None:

@@ -18,11 +18,11 @@ from annreg.sums.cells import ROUTING_DIMENSIONS
 from annreg.sums.tally import Sums
 
 TAIL_FACTOR = 10  # An error of this many tolerances is a large one.
-LEAST_RECALL = 0.5
 MARGIN = 2.5  # standard errors between a sample's mean error and the tolerance
 PILOT_ROWS = 4000
+PILOT_LARGE_SHARE = 0.0065
 PILOT_FROM_ROWS = 200_000
-PILOT_EFFORT = 5.0
+PILOT_EFFORT = 7.0, 4.0
 
 
 def exact_cost(n_rows: int, n_features: int, symmetric: bool) -> float:
@@ -36,12 +36,12 @@ def least_approx_cost(n_rows: int, n_features: int) -> float:
 
 
 def first_effort(n_rows: int, n_cells: int) -> Effort:
-    return Effort(reach=16 * n_rows / n_cells, resolution=128)
+    return Effort(reach=24 * n_rows / n_cells, resolution=128)
 
 
 def tuning_rows(n_rows: int) -> int:
     """How many rows get exact sums to set the effort: fewer where a pilot sample helps."""
-    return 256 if n_rows >= PILOT_FROM_ROWS else min(504, n_rows // 2)
+    return 168 if n_rows >= PILOT_FROM_ROWS else min(504, n_rows // 2)
 
 
 def is_met(accuracy: Accuracy, tolerance: float) -> bool:
@@ -62,6 +62,7 @@ class Target:
     margin: float
     large_error: float
     large_share: float  # of the rows, that may have a large error
+    least_recall: float = 0.5
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def _try(job: ApproxSums, target: Target) -> Trial:
     cost = work.mean(axis=0) @ [2.2, 35 + 0.15 * n_features] + 8e3
     cost += n_cells * (3 + 0.024 * min(n_features, ROUTING_DIMENSIONS))
     errors = row_errors(found, target.reference, job.layout.n_classes)
-    missing = max(LEAST_RECALL - neighbor_recall(found, target.reference), 0)
+    missing = max(target.least_recall - neighbor_recall(found, target.reference), 0)
     if np.mean(errors > target.large_error) > target.large_share:
         missing += errors[errors > target.large_error / 2].sum()
     inexact = max(_upper_mean(errors, target.margin) - target.mean_error, 0)
@@ -117,14 +118,26 @@ def calibrate(
         )
     # A few hundred rows say little about one row in a hundred, and exact sums are dear. So they
     # set the effort roughly; a larger sample, against far more careful sums, then sets it finely.
-    rough = _climb(job, Target(rows, exact, tolerance, -1, large, 0.02), 1.5, most_cost, runner)
+    rough = _climb(
+        job, Target(rows, exact, 1.3 * tolerance, -1, large, 0.03), 1.5, most_cost, runner
+    )
     if rough is None:
         return None
-    careful = rough.harder(PILOT_EFFORT, PILOT_EFFORT)
-    reference = Sums.joined(list(runner.map(careful, np.array_split(pilot, 16))))
-    found, n_classes = rough(rows), job.layout.n_classes
+    careful = rough.harder(*PILOT_EFFORT)
+
+    def on_pilot(each: ApproxSums) -> Sums:
+        return Sums.joined(list(runner.map(each, np.array_split(pilot, 16))))
+
+    reference, n_classes = on_pilot(careful), job.layout.n_classes
+    # Large errors only shrink with effort, so the rows that have one are enough to set the reach.
+    hard = np.flatnonzero(row_errors(on_pilot(rough), reference, n_classes) > large)
+    reaching: ApproxSums | None = rough
+    if len(hard):
+        share = PILOT_LARGE_SHARE * len(pilot) / len(hard)
+        target = Target(pilot[hard], reference.take(hard), 1, 0, large, share, least_recall=0)
+        reaching = _climb(rough, target, 1.15, 10 * most_cost, runner)
+    found = rough(rows)
     unseen = row_errors(found, exact, n_classes) - row_errors(found, careful(rows), n_classes)
-    allowed = tolerance - np.clip(_upper_mean(unseen, 1), 0, tolerance / 2)
-    return _climb(
-        rough, Target(pilot, reference, allowed, MARGIN, large, 0.007), 1.25, most_cost, runner
-    )
+    allowed = tolerance - np.clip(unseen.mean(), 0.05 * tolerance, 0.2 * tolerance)
+    target = Target(pilot, reference, allowed, MARGIN, large, 1.2 * PILOT_LARGE_SHARE)
+    return reaching and _climb(reaching, target, 1.3, most_cost, runner)
