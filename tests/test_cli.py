@@ -69,6 +69,7 @@ def test_numpy_and_parquet_inputs():
         TABLE.to_csv(index=False, sep=";", decimal=","),
         TABLE.to_csv(index=False, sep="\t"),
         TABLE.to_csv(),
+        CSV.replace(",", ", "),
         "My export\n\n" + CSV,
         "My export,,,,\n,,,,\n" + CSV,
         CSV.replace("\n", "\n\n") + ",,,,\n",
@@ -124,6 +125,7 @@ def test_carried_text_stays_text_and_lookalikes_are_named(capsys):
         ("broken.parquet -o o.csv", "Cannot read"),
         ("typo.csv -o o.csv", "'oops' in row 150"),
         ("uneven.csv -o o.csv", "Line 152"),
+        ("total.csv -o o.csv", "totals"),
         ("latin.csv -o o.csv", "--encoding"),
         ("data.parquet -o nowhere/o.csv", "Cannot write"),
         ("data.parquet -o o.xlsx", ".csv or .parquet"),
@@ -139,6 +141,7 @@ def test_mistakes_give_one_line_before_the_work(arguments, message, capsys, monk
     Path("broken.parquet").write_text("no")
     Path("typo.csv").write_text(CSV + "1,oops,3,4,7\n")
     Path("uneven.csv").write_text(CSV + "1,2\n")
+    Path("total.csv").write_text(CSV + "Total,2,3,4,\n")
     Path("latin.csv").write_text(CSV + "1,2,3,4,é\n", "cp1252")
     monkeypatch.setattr(commands, "find_label_issues", pytest.fail)
     assert main(["clean", *arguments.split()]) == 2

@@ -15,7 +15,9 @@ import pyarrow.csv
 
 SEPARATORS = ",;\t|"
 HEAD_CHARACTERS = 1 << 20
-NUMBER = r"^[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?$"
+# Numbers in any dress. Those that cannot be read are then an error, and not a column of text.
+NUMBER = r"^[-+−(\p{Sc}\pZ]*[.,]?\pN[\pN\pZ.,']*([eE][+-]?\d+)?[-)%\p{Sc}\pZ]*$"
+TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def _head(path: Path, encoding: str) -> str:
@@ -109,16 +111,26 @@ def _read(path: Path, encoding: str) -> pa.Table:
             f"Line {row.number} of {path} has {row.actual_columns} cells where the header has "
             f"{width}: {row.text[:40]!r}. Remove the line, or quote cells that hold {separator!r}."
         )
-    header = [name.strip() for name in split[separator][at]]
-    blank = [pc.fill_null(pc.utf8_is_space(column), True) for column in table.columns]
-    columns = [
-        pc.if_else(empty, None, column) for empty, column in zip(blank, table.columns, strict=True)
-    ]
-    used = [
-        at for at, column in enumerate(columns) if header[at] or column.null_count < len(column)
-    ]
-    table = pa.table(columns, header).select(used)
-    return table.filter(pc.invert(reduce(pc.and_, blank)))
+    return _tidy(table.columns, split[separator][at], path)
+
+
+def _tidy(columns: list[pa.ChunkedArray], header: list[str], path: Path) -> pa.Table:
+    """Without blank rows and columns, or the space that some put after each separator."""
+    if all(name.startswith(" ") for name in header[1:]):
+        columns = [pc.utf8_ltrim(column, " ") for column in columns]
+    blank = [pc.fill_null(pc.or_(pc.utf8_is_space(c), pc.equal(c, "")), True) for c in columns]
+    kept = {
+        at: pc.if_else(blank[at], None, column) if pc.any(blank[at]).as_py() else column
+        for at, column in enumerate(columns)
+        if header[at].strip() or not pc.all(blank[at]).as_py()
+    }
+    table = pa.table(list(kept.values()), [header[at].strip() for at in kept])
+    if pc.any(empty := reduce(pc.and_, blank)).as_py():
+        table = table.filter(pc.invert(empty))
+    last = [column[-1].as_py() for column in table.columns if len(column)]
+    if None in last and any(cell and cell.strip().casefold() in TOTALS for cell in last):
+        raise ValueError(f"The last row of {path} looks like a row of totals. Remove it.")
+    return table
 
 
 def read_csv(path: Path, encoding: str) -> pa.Table:

@@ -18,7 +18,7 @@ from annreg.report.decisions import FORMAT, label_text
 from annreg.runtime.atomic import replacing
 
 NEIGHBORS_SHOWN = 5
-LEAST_SUSPECTS = 25  # A nearly clean set still shows its most doubtful rows.
+LEAST_SUSPECTS = 100  # A nearly clean set still shows its most doubtful rows.
 TEXT_BYTES = 3_000_000
 THUMBNAIL_PIXELS = 160
 

@@ -151,7 +151,7 @@ def _next_key(keys: np.ndarray, floor: int) -> int:
 
 @inlined
 def _visit_near(job: Scan, q: int) -> tuple[Running, int, int]:
-    """The sums over the nearest cells, the rows screened, and the key that unvisited cells reach."""
+    """The sums over the nearest cells, the rows screened, and the first unvisited key."""
     cells, scratch, heaps = job.cells, job.scratch, job.tally.squares
     running, bar, warmth = Running(0.0, 0.0, 0.0, 0), np.inf, 0.0
     key, screened, n_picked, n_passed, pooled = _next_key(scratch.keys, 0), 0, 0, 0, POOLED

@@ -1,0 +1,121 @@
+"""Many classes, ten million rows, Dask and resuming: python -m benchmarks.scale FOLDER [PART ...]
+
+FOLDER is made by ``benchmarks.build_tokens``; the ten-million-row set (2.6 GB) is added to it.
+"""
+
+import argparse
+import hashlib
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import annreg
+from benchmarks.measuring import PeakMemory, isolated, timed, warm_up
+from benchmarks.synthetic import clusters, spoil
+
+
+def classes(_):
+    X, truth = clusters(400_000, 64, 20_000)
+    y = spoil(truth, 0.05)
+    with PeakMemory() as memory:
+        seconds, found = timed(annreg.find_label_issues, X, y)
+    print(
+        f"400,000 × 64, 20,000 classes: {seconds:.0f} s, peak {memory.peak:.2f} GB, "
+        f"{np.mean(y != truth):.2%} wrong before and {np.mean(found.labels != truth):.3%} after"
+    )
+
+
+def derived_rows(folder):
+    """Ten noisy views of each token vector in its 128 leading principal components.
+
+    A view is as far from its source as tokens typically are from their nearest neighbours, so the
+    views do not form tight clumps. The first million rows hold one view of each token.
+    """
+    path = folder / "tokens10m.X.npy"
+    if not path.exists():
+        tokens, rng = np.load(folder / "tokens1m.X.npy"), np.random.default_rng(0)
+        axes = np.linalg.eigh(np.cov(tokens[:50_000].T))[1][:, -128:].astype(np.float32)
+        base = np.vstack([part @ axes for part in np.array_split(tokens, 50)])
+        base /= np.linalg.norm(base, axis=1, keepdims=True)
+        X = np.lib.format.open_memmap(path, "w+", np.float16, (10 * len(base), 128))
+        for view in np.split(X, 10):
+            view[:] = base + 0.03 * rng.standard_normal(base.shape, np.float32)
+    return np.load(path, mmap_mode="r"), np.tile(np.load(folder / "tokens1m.y.npy"), 10)
+
+
+def _clean_rows(folder, n_rows):
+    X, y = derived_rows(folder)
+    with PeakMemory() as memory:
+        options = {"memory_limit": "3.5GB", "scratch_dir": folder}
+        seconds, found = timed(annreg.find_label_issues, X[:n_rows], spoil(y[:n_rows], 0.05), **options)
+    error = found.posterior.accuracy.mean_error
+    print(f"{n_rows:,} × 128: {seconds:.0f} s, peak {memory.peak:.2f} GB, mean error {error:.4f}")
+    return seconds
+
+
+def rows(folder):
+    derived_rows(folder)
+    small, large = (isolated(_clean_rows, folder, n_rows) for n_rows in (10**6, 10**7))
+    print(f"ten times the rows take {large / small:.1f}× the time")
+
+
+def dask(folder):
+    from dask.distributed import Client
+
+    X, y = (values[: 10**6] for values in derived_rows(folder))
+    local_seconds, local = timed(annreg.loo_posterior, X, y, n_jobs=2)
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+        seconds, spread = timed(annreg.loo_posterior, X, y, client=client)
+    print(
+        f"1,000,000 × 128: two threads {local_seconds:.0f} s, two workers {seconds:.0f} s "
+        f"({seconds / local_seconds:.2f}×), largest difference {abs(spread.proba - local.proba).max():.1e}"
+    )
+
+
+def kills(_):
+    X, truth = clusters(40_000, 32, 50, separation=0.8)
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as scratch:
+        data, out = Path(scratch, "data.npz"), Path(scratch, "out.csv")
+        np.savez(data, X=X, y=spoil(truth, 0.1))
+        command = [sys.executable, "-m", "annreg", "clean", data, "-o", out, "--method", "approx"]
+
+        def finish(*more):
+            subprocess.run([*command, *more], check=True, capture_output=True)
+            return hashlib.sha256(out.read_bytes()).hexdigest()
+
+        (seconds, expected), same = timed(finish), 0
+        for attempt in range(10):
+            resume = "--checkpoint", Path(scratch, str(attempt))
+            with subprocess.Popen([*command, *resume], stdout=subprocess.DEVNULL) as process:
+                time.sleep(rng.uniform(0.2, 0.9) * seconds)
+                process.kill()
+            same += finish(*resume) == expected
+    print(f"{same} of 10 killed and resumed runs equal the uninterrupted one, byte for byte")
+
+
+def command_line(folder):
+    X, y = derived_rows(folder)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        paths = [Path(scratch, name) for name in ("X.npy", "y.npy", "out.parquet")]
+        np.save(paths[0], X[: 10**6])
+        np.save(paths[1], y[: 10**6])
+        call = timed(annreg.find_label_issues, np.load(paths[0], mmap_mode="r"), y[: 10**6])[0]
+        command = [sys.executable, "-m", "annreg", "clean", *paths[:2], "-o", paths[2]]
+        whole = timed(subprocess.check_output, command)[0]
+    print(f"1,000,000 × 128: Python {call:.0f} s, command line {whole:.0f} s ({whole / call:.2f}×)")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (classes, rows, dask, kills, command_line)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    arguments = parser.parse_args()
+    warm_up()
+    for name in arguments.parts or parts:
+        isolated(parts[name], arguments.folder)
