@@ -14,7 +14,7 @@ from annreg.inputs.options import Options
 from annreg.inputs.points import METRICS, Survey, place_points, survey
 from annreg.runtime.checkpoint import Checkpoint
 from annreg.runtime.runner import Runner
-from annreg.runtime.workspace import gigabytes
+from annreg.runtime.workspace import file_position, gigabytes
 from annreg.sums import cells
 from annreg.sums.bandwidth import fit_sigma, paper_sigma, trial_rows
 from annreg.sums.plan import CHECKED_ROWS, Plan, chosen_method, make_plan
@@ -23,6 +23,7 @@ from annreg.sums.tally import Layout, classes_to_keep
 # Memory that cannot go to scratch files; docs/scale.md gives the formula.
 BYTES_PER_ROW = 160
 BYTES_PER_THREAD = 100_000_000
+LEAN_FROM_BYTES, LEAN_BYTES = 3_000_000_000, 1_500_000_000
 FLOAT64_SHARES = 1 << 24
 METRIC_MARGIN = 0.005  # of log-likelihood, that a metric must win by over a plainer one
 
@@ -77,7 +78,12 @@ def _reserve(inputs: Inputs, layout: Layout, options: Options, runner: Runner) -
         )
     workspace.budget -= needed
     index_bytes = cells.row_bytes(n_features) if method == "approx" else 0
-    workspace.require_disk(n_rows * (layout.row_bytes + index_bytes) - workspace.budget)
+    large_arrays = n_rows * (layout.row_bytes + index_bytes)
+    # Whoever maps so much data from a file does not expect it to come back as memory.
+    mapped = options.memory_limit is None and file_position(inputs.raw) is not None
+    if mapped and LEAN_FROM_BYTES < large_arrays < workspace.free_disk() / 2:
+        workspace.budget = min(workspace.budget, LEAN_BYTES)
+    workspace.require_disk(large_arrays - workspace.budget)
 
 
 def _fingerprint(inputs: Inputs, found: Survey, options: Options, *settings: object) -> str:

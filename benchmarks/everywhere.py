@@ -20,7 +20,14 @@ import annreg
 from annreg.cli.dataset import read_data
 from annreg.cli.main import build_parser
 from benchmarks import rivals
-from benchmarks.measuring import errors, print_header, print_row, timed, truncated_posterior, warm_up
+from benchmarks.measuring import (
+    errors,
+    print_header,
+    print_row,
+    timed,
+    truncated_posterior,
+    warm_up,
+)
 from benchmarks.synthetic import clusters, manifold, spoil
 
 SAMPLE = 1000
@@ -52,7 +59,9 @@ def numpy_posterior(X, y, sigma, rows):
         exponent -= norms
         exponent[np.arange(len(part)), position[part]] = -np.inf
         exponent -= exponent.max(axis=1, keepdims=True)
-        sums = np.add.reduceat(np.exp(exponent.clip(-60, None, out=exponent), out=exponent), starts, axis=1)
+        sums = np.add.reduceat(
+            np.exp(exponent.clip(-60, None, out=exponent), out=exponent), starts, axis=1
+        )
         blocks.append(sums / sums.sum(axis=1, keepdims=True))
     return np.vstack(blocks)
 
@@ -97,20 +106,33 @@ def shapes():
     yield "", *manifold(20_000, 128, 20)
     X, y = manifold(50_000, 384, 50)
     yield ", sorted by class", X[np.argsort(y)], np.sort(y)
-    yield "", *manifold(50_000, 1536, 10)
-    yield "", *clusters(50_000, 64, 20_000)
+    yield "", *manifold(30_000, 1536, 10)
+    yield "", *clusters(40_000, 64, 20_000)
     yield ", no structure", *clusters(50_000, 64, 10, separation=0)
     X, y = manifold(1000, 64, 10)
     yield ", 100 copies of each", np.tile(X, (100, 1)), np.tile(y, 100)
     X, y = manifold(100_000, 64, 10)
-    yield ", one giant cluster", X * np.where(np.arange(len(X)) % 10, 0.05, 1)[:, None].astype("f"), y
+    yield (
+        ", one giant cluster",
+        X * np.where(np.arange(len(X)) % 10, 0.05, 1)[:, None].astype("f"),
+        y,
+    )
     yield "", *clusters(30_000, 2, 5, separation=2)
     yield "", *clusters(1_000_000, 2, 5, separation=2)
     yield "", *clusters(200_000, 8, 20)
 
 
 def sums():
-    print_header("data", "auto: seconds, mean error", "exact", "approx", "auto ÷ better", "fastest peer within 0.02", "seconds", "speed-up")
+    print_header(
+        "data",
+        "auto: seconds, mean error",
+        "exact",
+        "approx",
+        "auto ÷ better",
+        "fastest peer within 0.02",
+        "seconds",
+        "speed-up",
+    )
     for note, X, truth in shapes():
         y = spoil(truth, 0.05) if "copies" not in note else truth
         y = np.unique(y, return_inverse=True)[1]
@@ -119,13 +141,16 @@ def sums():
         (peer_seconds, peer), exact = fastest_peer(X, y, sigma, rows)
         auto, post = best_of(annreg.loo_posterior, X, y, sigma=sigma)
         error = np.abs(post.sparse_proba()[rows].toarray() - exact).sum(axis=1).mean() / 2
-        forced = {"exact": np.inf}
-        for method in ("exact", "approx") if len(X) <= 100_000 else ("approx",):
-            forced[method] = best_of(annreg.loo_posterior, X, y, sigma=sigma, method=method)[0]
+        # The other method is timed too, unless exact sums would obviously take far longer.
+        forced = {"exact": np.inf, "approx": np.inf, post.method: auto}
+        for method in ("exact", "approx") if len(X) <= 50_000 else ():
+            if method == "exact" or post.method == "exact":
+                forced[method] = best_of(annreg.loo_posterior, X, y, sigma=sigma, method=method)[0]
         print_row(
             shape(X, y) + note, f"{auto:.3g}, {error:.3f}",
             *(f"{seconds:.3g}".replace("inf", "") for seconds in forced.values()),
-            f"{auto / min(forced.values()):.2f}", peer, f"{peer_seconds:.3g}", f"{peer_seconds / auto:.2g}×",
+            f"{auto / min(forced.values()):.2f}",
+            peer, f"{peer_seconds:.3g}", f"{peer_seconds / auto:.2g}×",
         )  # fmt: skip
 
 
@@ -154,33 +179,70 @@ def engine_features():
     for n_rows, index in ((5000, "Flat"), (50_000, "IVF256,Flat")):
         X, y = manifold(n_rows, 128, 10)
         ours = best_of(annreg.loo_posterior, X, y, sigma=5, index=index)[0]
-        compare("knn, check included", shape(X, y), ours, f"FAISS {index}, unchecked", best_of(faiss_knn, X, y, 5, index)[0])
+        compare(
+            "knn, check included",
+            shape(X, y),
+            ours,
+            f"FAISS {index}, unchecked",
+            best_of(faiss_knn, X, y, 5, index)[0],
+        )
     X, y = manifold(20_000, 128, 10)
     ours = best_of(annreg.KernelClassifier(metric="auto", method="exact").fit, X, y)[0]
     search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [5, 20, 80]}, cv=3)
-    compare("choosing sigma and metric", shape(X, y), ours, "scikit-learn grid search over 3 k", best_of(search.fit, X, y)[0])
+    compare(
+        "choosing sigma and metric",
+        shape(X, y),
+        ours,
+        "scikit-learn grid search over 3 k",
+        best_of(search.fit, X, y)[0],
+    )
     ours = best_of(annreg.loo_posterior, X, y, sigma=5, groups=np.arange(len(y)) // 4)[0]
     plain = best_of(numpy_posterior, X, y, 5, np.arange(len(y)))[0]
     compare("groups", shape(X, y), ours, "NumPy exact, without groups", plain)
 
 
 def estimator_features():
-    for n_rows, n_features in ((500, 64), (20_000, 384), (200_000, 128), (100_000, 2)):
+    for n_rows, n_features in ((500, 64), (20_000, 384), (80_000, 128), (100_000, 2)):
         X, y = manifold(n_rows + n_rows // 4, n_features, 10)
         train, new = (X[:n_rows], y[:n_rows]), X[n_rows:]
         ours, theirs = (
-            best_of(lambda model=model, train=train, new=new: model.fit(*train).predict_proba(new))[0]
+            best_of(lambda model=model, train=train, new=new: model.fit(*train).predict_proba(new))[
+                0
+            ]
             for model in (annreg.KernelClassifier(), KNeighborsClassifier(32, n_jobs=-1))
         )
-        compare("fit, predict a quarter as many", shape(*train), ours, "scikit-learn, 32 neighbours", theirs)
-    for n_rows, n_features, n_classes in ((500, 64, 2), (5000, 1536, 10), (50_000, 384, 50), (50_000, 2, 5)):
+        compare(
+            "fit, predict a quarter as many",
+            shape(*train),
+            ours,
+            "scikit-learn, 32 neighbours",
+            theirs,
+        )
+    for n_rows, n_features, n_classes in (
+        (500, 64, 2),
+        (5000, 1536, 10),
+        (30_000, 384, 50),
+        (50_000, 2, 5),
+    ):
         X, truth = manifold(n_rows, n_features, n_classes)
         y = spoil(truth, 0.1)
         ours = best_of(annreg.find_label_issues, X, y)[0]
-        compare("cleaning", shape(X, y), ours, "cleanlab Datalab", best_of(rivals.cleanlab_datalab, X, y)[0])
+        compare(
+            "cleaning",
+            shape(X, y),
+            ours,
+            "cleanlab Datalab",
+            best_of(rivals.cleanlab_datalab, X, y)[0],
+        )
         if n_features in (64, 384):
             ours = best_of(annreg.LabelCleaner().fit_resample, X, y)[0]
-            compare("resampling", shape(X, y), ours, "edited NN, 3 neighbours", best_of(rivals.edited_neighbours, X, y)[0])
+            compare(
+                "resampling",
+                shape(X, y),
+                ours,
+                "edited NN, 3 neighbours",
+                best_of(rivals.edited_neighbours, X, y)[0],
+            )
 
 
 def file_features(folder):
@@ -194,12 +256,38 @@ def file_features(folder):
     }
     for name, reader in readers.items():
         arguments = build_parser().parse_args(["check", str(folder / name)])
-        compare(f"reading {name}", data, best_of(read_data, arguments)[0], "pandas", best_of(reader, folder / name)[0])
+        compare(
+            f"reading {name}",
+            data,
+            best_of(read_data, arguments)[0],
+            "pandas",
+            best_of(reader, folder / name)[0],
+        )
     call, found = timed(annreg.find_label_issues, X, y)
-    command = [sys.executable, "-m", "annreg", "clean", folder / "data.parquet", "-o", folder / "out.csv"]
-    compare("`annreg clean`", data, timed(subprocess.check_output, command)[0], "floor: the Python call", call)
+    command = [
+        sys.executable,
+        "-m",
+        "annreg",
+        "clean",
+        folder / "data.parquet",
+        "-o",
+        folder / "out.csv",
+    ]
+    compare(
+        "`annreg clean`",
+        data,
+        timed(subprocess.check_output, command)[0],
+        "floor: the Python call",
+        call,
+    )
     top = found.to_frame().nlargest(3000, "error_probability")
-    compare("report", data, best_of(found.report, folder / "report.html")[0], "pandas `to_html` of as many rows", best_of(top.to_html)[0])
+    compare(
+        "report",
+        data,
+        best_of(found.report, folder / "report.html")[0],
+        "pandas `to_html` of as many rows",
+        best_of(top.to_html)[0],
+    )
     pickled = best_of(lambda: (folder / "pickled").write_bytes(pickle.dumps(found)))[0]
     compare("saving", data, best_of(found.save, folder / "saved")[0], "pickle", pickled)
 

@@ -21,14 +21,14 @@ SAMPLED_ROWS = 5000
 IVF_GRID = [
     {"k": k, "nprobe": nprobe, "k_factor": factor}
     for nprobe, (k, factor) in itertools.product(
-        (32, 48, 64, 96), ((32, 2), (288, 1), (320, 1), (384, 1), (448, 1), (320, 2))
+        (40, 64), ((32, 2), (320, 1), (384, 1), (448, 1), (288, 1.5))
     )
 ]
 PEERS = {
     "IVF2048,PQ96x4fs,RFlat": IVF_GRID,
     "IVF2048,PQ192x4fs,RFlat": IVF_GRID,
-    "PiPNN": [{"k": k, "search_L": k} for k in (32, 256, 320, 384)],
-    "HNSW32": [{"k": k, "efSearch": k} for k in (32, 256, 384, 512)],
+    "PiPNN": [{"k": k, "search_L": k + 1} for k in (32, 256, 320, 384)],
+    "HNSW32": [{"k": k, "efSearch": k + 1} for k in (32, 384, 512)],
     "pynndescent": [],
 }
 
@@ -130,7 +130,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
-    parser.add_argument("--tolerances", nargs="*", type=float, default=[0.02, 0.06, 0.01])
+    parser.add_argument("--tolerances", nargs="*", type=float, default=[0.02, 0.06])
     parser.add_argument("--plot", default="docs/images/time-error.png")
     arguments = parser.parse_args()
 

@@ -14,7 +14,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import annreg
 from benchmarks import rivals
-from benchmarks.measuring import print_header, print_row, timed, warm_up
+from benchmarks.measuring import print_header, print_row
 from benchmarks.synthetic import clusters, spoil
 
 RIVALS = {
@@ -38,7 +38,8 @@ def stored_cases(folder):
 
 def other_cases():
     table, classes = datasets.make_classification(
-        5000, 20, n_informative=8, n_classes=4, weights=[0.7, 0.2, 0.07], class_sep=1.5, flip_y=0, random_state=1
+        5000, 20, n_informative=8, n_classes=4, weights=[0.7, 0.2, 0.07],
+        class_sep=1.5, flip_y=0, random_state=1
     )  # fmt: skip
     sets = {
         "digits": datasets.load_digits(return_X_y=True),
@@ -58,26 +59,37 @@ def cell(scores, cleaned, y, truth):
     wrong, left = y != truth, 100 * np.mean(cleaned != truth)
     if not wrong.any():
         return f"{left:.2f}", left
-    return f"{max(average_precision_score(wrong, score) for score in scores):.3f} / {left:.2f}", left
+    return (
+        f"{max(average_precision_score(wrong, score) for score in scores):.3f} / {left:.2f}",
+        left,
+    )
 
 
 def calibration(probability, wrong):
     """Mean probability, share wrong and share of the rows, in ten equal bins."""
     bins = np.minimum(probability * 10, 9).astype(int)
     counts = np.bincount(bins)
-    said, true = (np.bincount(bins, values)[counts > 0] / counts[counts > 0] for values in (probability, wrong))
+    said, true = (
+        np.bincount(bins, values)[counts > 0] / counts[counts > 0]
+        for values in (probability, wrong)
+    )
     return said, true, counts[counts > 0] / len(bins)
 
 
 def trained_accuracy(X, y, truth):
-    """A ridge classifier on a quarter of the rows, at most 5,000, tested on the true labels of the rest."""
+    """A ridge classifier on a quarter of the rows (5,000 at most), tested on the rest."""
     order = np.random.default_rng(0).permutation(len(y))
     train, test = np.split(order, [min(len(y) // 4, 5000)])
     X = (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-9)
     found = annreg.find_label_issues(X[train], y[train])
     given, cleaned = (labels[:, None] == found.classes for labels in (y[train], found.labels))
-    predictions = (Ridge(10).fit(X[train], target * 1.0).predict(X[test]) for target in (given, cleaned, found.soft_labels))
-    return " / ".join(f"{100 * np.mean(found.classes[p.argmax(axis=1)] == truth[test]):.1f}" for p in predictions)
+    predictions = (
+        Ridge(10).fit(X[train], target * 1.0).predict(X[test])
+        for target in (given, cleaned, found.soft_labels)
+    )
+    return " / ".join(
+        f"{100 * np.mean(found.classes[p.argmax(axis=1)] == truth[test]):.1f}" for p in predictions
+    )
 
 
 def outliers(path):
@@ -98,17 +110,20 @@ def main():
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--plot", default="calibration.png")
     arguments = parser.parse_args()
-    warm_up()
     figure, axes = plt.subplots(figsize=(7, 4.2), layout="constrained")
     ratios, details = [], []
     print_header("case", "% wrong", "annreg", *RIVALS, "annreg ÷ best cleanlab")
     for name, X, y, truth in stored_cases(arguments.folder) if arguments.folder else other_cases():
-        seconds, found = timed(annreg.find_label_issues, X, y)
-        runs = [timed(rival, X, y) for rival in RIVALS.values()]
-        outcomes = [([found.error_probability], found.labels), *(outcome for _, outcome in runs)]
+        found = annreg.find_label_issues(X, y)
+        outcomes = [
+            ([found.error_probability], found.labels),
+            *(rival(X, y) for rival in RIVALS.values()),
+        ]
         cells, left = zip(*(cell(*outcome, y, truth) for outcome in outcomes), strict=True)
         wrong, best = y != truth, min(left[1:3])
-        print_row(name, f"{100 * wrong.mean():.1f}", *cells, f"{left[0] / best:.2f}" if best else "")
+        print_row(
+            name, f"{100 * wrong.mean():.1f}", *cells, f"{left[0] / best:.2f}" if best else ""
+        )
         if wrong.any():
             ratios.append(left[0] / best)
             said, true, share = calibration(found.error_probability, wrong)
@@ -116,13 +131,22 @@ def main():
             other = "approx" if found.posterior.method == "exact" else "exact"
             agree = np.mean(annreg.find_label_issues(X, y, method=other).is_issue == found.is_issue)
             rate = f"{100 * found.noise_rate:.1f} / {100 * wrong.mean():.1f}"
-            times = " / ".join(f"{time:.1f}" for time in (seconds, runs[0][0], runs[1][0]))
-            details.append((name, rate, f"{share @ abs(said - true):.3f}", f"{agree:.2%}", trained_accuracy(X, y, truth), times))
-    print(f"\nGeometric mean of the ratio over the noisy cases: {np.exp(np.log(ratios).mean()):.2f}")
+            details.append(
+                (
+                    name,
+                    rate,
+                    f"{share @ abs(said - true):.3f}",
+                    f"{agree:.2%}",
+                    trained_accuracy(X, y, truth),
+                )
+            )
+    print(
+        f"\nGeometric mean of the ratio over the noisy cases: {np.exp(np.log(ratios).mean()):.2f}"
+    )
 
     print_header(
         "case", "noise %: estimated / true", "calibration error", "approx and exact flags agree",
-        "test accuracy: given / cleaned / soft", "seconds: annreg / Datalab / logistic",
+        "test accuracy: given / cleaned / soft",
     )  # fmt: skip
     for row in details:
         print_row(*row)

@@ -50,8 +50,9 @@ def derived_rows(folder):
 def _clean_rows(folder, n_rows):
     X, y = derived_rows(folder)
     with PeakMemory() as memory:
-        options = {"memory_limit": "3.5GB", "scratch_dir": folder}
-        seconds, found = timed(annreg.find_label_issues, X[:n_rows], spoil(y[:n_rows], 0.05), **options)
+        seconds, found = timed(
+            annreg.find_label_issues, X[:n_rows], spoil(y[:n_rows], 0.05), scratch_dir=folder
+        )
     error = found.posterior.accuracy.mean_error
     print(f"{n_rows:,} × 128: {seconds:.0f} s, peak {memory.peak:.2f} GB, mean error {error:.4f}")
     return seconds
@@ -68,11 +69,14 @@ def dask(folder):
 
     X, y = (values[: 10**6] for values in derived_rows(folder))
     local_seconds, local = timed(annreg.loo_posterior, X, y, n_jobs=2)
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+    with Client(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as client:
         seconds, spread = timed(annreg.loo_posterior, X, y, client=client)
     print(
         f"1,000,000 × 128: two threads {local_seconds:.0f} s, two workers {seconds:.0f} s "
-        f"({seconds / local_seconds:.2f}×), largest difference {abs(spread.proba - local.proba).max():.1e}"
+        f"({seconds / local_seconds:.2f}×), "
+        f"largest difference {abs(spread.proba - local.proba).max():.1e}"
     )
 
 

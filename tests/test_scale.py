@@ -120,3 +120,12 @@ def test_ctrl_c_stops_a_long_run_and_its_bar_shows_time_left():
         finally:
             process.kill()
     assert b"[00:00<" in seen
+
+
+def test_a_checkpoint_serves_other_thresholds_and_trust(tmp_path):
+    X, truth = blobs(3000, separation=0.7)
+    y = spoil(truth, 0.1)
+    find_label_issues(X, y, method="approx", checkpoint=tmp_path)
+    options = {"method": "approx", "threshold": 0.1, "trusted": np.arange(3000) < 500}
+    resumed, fresh = (find_label_issues(X, y, checkpoint=at, **options) for at in (tmp_path, None))
+    assert_array_equal(resumed.error_probability, fresh.error_probability)

@@ -1,5 +1,6 @@
 """Finished blocks on disk. Every stage is deterministic, so a resumed run only has to skip them."""
 
+import hashlib
 import os
 import zipfile
 from pathlib import Path
@@ -20,16 +21,21 @@ class Checkpoint:
         for half_written in self.folder.glob(".*.partial"):
             half_written.unlink()
 
-    def load(self, name: str) -> Arrays | None:
+    def _path(self, stage: int, rows: object) -> Path:
+        """Named by its rows, since the suspects also depend on the threshold and on trust."""
+        content = rows.tobytes() if isinstance(rows, np.ndarray) else repr(rows).encode()
+        return self.folder / f"{stage}-{hashlib.sha256(content).hexdigest()[:16]}.npz"
+
+    def load(self, stage: int, rows: object) -> Arrays | None:
         try:
-            with np.load(self.folder / f"{name}.npz") as stored:
+            with np.load(self._path(stage, rows)) as stored:
                 return tuple(stored.values())
         except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
             return None  # Missing, or damaged by a power cut: compute it again.
 
-    def save(self, name: str, arrays: Arrays) -> None:
+    def save(self, stage: int, rows: object, arrays: Arrays) -> None:
         try:
-            with replacing(self.folder / f"{name}.npz") as file:
+            with replacing(self._path(stage, rows)) as file:
                 np.savez(file, *arrays)
         except OSError as error:
             raise OSError(

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from annreg.runtime.runner import Runner, in_order, spans
+from annreg.runtime.runner import Runner, in_order, one_blas_thread, spans
 from annreg.runtime.workspace import Workspace, file_position
 
 INLINE_BYTES = 1 << 20
@@ -34,8 +33,12 @@ def _call(recipe: str, block: Any) -> Any:
         _loaded.clear()
         with open(recipe, "rb") as file:
             function = _loaded[recipe] = pickle.load(file)
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         return function(block)
+
+
+def _forget() -> None:
+    _loaded.clear()
 
 
 @dataclass
@@ -88,6 +91,10 @@ class Cluster:
             blocks,
             8 * self.n_threads,
         )
+
+    def release(self) -> None:
+        """A deleted scratch file takes up room for as long as a worker maps it."""
+        self.client.run(_forget, on_error="ignore")
 
     def reference(self, array: np.ndarray) -> tuple[Any, ...]:
         """Arguments of ``_mapped`` for ``array``, which is copied to scratch if in no file yet."""

@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Self, TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from annreg.runtime.checkpoint import Arrays, Checkpoint
@@ -28,6 +28,16 @@ def stop_if_cancelled() -> None:
     """Called inside long blocks, so that Ctrl-C need not wait for their end."""
     if hasattr(_thread, "cancelled") and _thread.cancelled.is_set():
         raise CancelledError
+
+
+@lru_cache(1)
+def _libraries(n_modules: int) -> ThreadpoolController:
+    """Finding them takes longer than a small job, and only an import can add one."""
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> Any:
+    return _libraries(len(sys.modules)).limit(limits=1, user_api="blas")
 
 
 @contextmanager
@@ -86,7 +96,9 @@ class Runner:
         cancelled = threading.Event()
         self._exit = ExitStack()
         self._exit.callback(self.workspace.close)
-        self._exit.enter_context(threadpool_limits(1, "blas"))
+        if self.cluster:
+            self._exit.callback(self.cluster.release)
+        self._exit.enter_context(one_blas_thread())
         self._pool = ThreadPoolExecutor(
             self.n_threads, initializer=lambda: setattr(_thread, "cancelled", cancelled)
         )
@@ -130,15 +142,25 @@ class Runner:
         resumed = self._resume(self.checkpoint, self._n_stages, partial(compute, function), blocks)
         return self.watch(resumed, title, len(blocks))
 
+    def once(self, function: Callable[[], Arrays]) -> Arrays:
+        """A result that later blocks build on, so that a resumed run must not compute it anew."""
+        self._n_stages += 1
+        result = self.checkpoint and self.checkpoint.load(self._n_stages, None)
+        if not result:
+            result = function()
+            if self.checkpoint:
+                self.checkpoint.save(self._n_stages, None, result)
+        return result
+
     @staticmethod
     def _resume(
         checkpoint: Checkpoint, stage: int, compute: Callable[..., Any], blocks: Sequence[Block]
     ) -> Iterator[Arrays]:
         done = 0
-        while done < len(blocks) and (stored := checkpoint.load(f"{stage}-{done}")):
+        while done < len(blocks) and (stored := checkpoint.load(stage, blocks[done])):
             yield stored
             done += 1
         with closing(compute(blocks[done:])) as results:
-            for number, result in enumerate(results, done):
-                checkpoint.save(f"{stage}-{number}", result)
+            for block, result in zip(blocks[done:], results, strict=True):
+                checkpoint.save(stage, block, result)
                 yield result

@@ -65,8 +65,11 @@ class Workspace:
         if not self.folder.is_dir():
             raise FileNotFoundError(f"scratch_dir {self.folder} is not a folder. Create it first.")
 
+    def free_disk(self) -> int:
+        return shutil.disk_usage(self.folder).free
+
     def require_disk(self, size: int) -> None:
-        if size > (free := shutil.disk_usage(self.folder).free):
+        if size > (free := self.free_disk()):
             raise OSError(
                 f"This job needs {gigabytes(size)} of scratch space, and {self.folder} has "
                 f"{gigabytes(free)}. Choose another scratch_dir or raise memory_limit."

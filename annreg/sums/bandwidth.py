@@ -10,7 +10,7 @@ from annreg.runtime.runner import Runner, spans
 from annreg.sums.exact import exact_rows
 from annreg.sums.tally import Layout
 
-SAMPLED_ROWS = 1000
+ALL_ROWS, SAMPLED_ROWS = 1000, 640  # Up to the first, nothing is sampled.
 EXACT_DIAMETER_ROWS = 20_000
 METRIC_TRIAL_ROWS = 6000
 # The likelihood allows that this share of labels is random, whichever of these fits best.
@@ -82,7 +82,7 @@ def _sample_voters(data: Dataset, rng: np.random.Generator) -> tuple[np.ndarray,
     """Rows and their importance. Small classes get more than their share of the rows."""
     voters = np.flatnonzero(data.tags.vote)
     label, vote = data.tags.label[voters], data.tags.vote[voters]
-    if len(voters) <= SAMPLED_ROWS:
+    if len(voters) <= ALL_ROWS:
         return voters, vote
     chance = vote / np.sqrt(np.bincount(label, vote)[label])
     chance = np.minimum(chance * (SAMPLED_ROWS / chance.sum()), 1)
@@ -97,7 +97,7 @@ def _pairs(
     labels match. The partners are its nearest rows, and a random sample that stands for the rest.
     """
     tags, own, voters = data.tags, data.tags.take(rows[:, None]), np.flatnonzero(data.tags.vote)
-    n_far = min(len(voters), int(np.clip(len(data) // 50, SAMPLED_ROWS, 4000)))
+    n_far = min(len(voters), int(np.clip(len(data) // 50, ALL_ROWS, 4000)))
     far = np.sort(rng.choice(voters, n_far, replace=False))
     squares = pair_squares(data.points.take(rows, np.float64), data.points.take(far, np.float64))
     seen = (tags.group[far] != own.group) & (tags.copy[far] != own.copy)

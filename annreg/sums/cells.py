@@ -174,7 +174,8 @@ class InvertedFile:
 def build(data: Dataset, n_cells: int, rng: np.random.Generator, runner: Runner) -> InvertedFile:
     n_rows, workspace = len(data), runner.workspace
     n_cells = min(n_cells, n_rows, MOST_CELLS)
-    quantizer = train(data.points, n_cells, rng, runner.n_threads)
+    learn = partial(train, data.points, n_cells, rng.spawn(1)[0], runner.n_threads)
+    quantizer = Quantizer(*runner.once(learn))
     blocks = spans(n_rows, BLOCK_ROWS)
     parts = runner.stage(partial(_assign, data.points, quantizer), blocks, "Sorting into cells")
     cell, second, radius, sketch = gather(n_rows, blocks, parts, workspace)
@@ -204,4 +205,6 @@ def build(data: Dataset, n_cells: int, rng: np.random.Generator, runner: Runner)
         cells.sketch[:, rows] = sketch[row[rows]].T
 
     runner.run(store, spans(n_rows, 1024), "Packing")
-    return InvertedFile(quantizer, cells, position, np.lexsort((second, cell)).astype(np.int32))
+    # A million rows at a time: results that go to a file in no order are written many times over.
+    tour = [rows.start + np.lexsort((second[rows], cell[rows])) for rows in spans(n_rows, 1 << 20)]
+    return InvertedFile(quantizer, cells, position, np.concatenate(tour, dtype=np.int32))

@@ -19,6 +19,7 @@ from annreg.sums.tally import Sums
 
 TAIL_FACTOR = 10  # An error of this many tolerances is a large one.
 MARGIN = 2.5  # standard errors between a sample's mean error and the tolerance
+AIM = 0.92  # of the tolerance, so that anyone's sample finds it met
 PILOT_ROWS = 4000
 PILOT_LARGE_SHARE = 0.0065
 PILOT_FROM_ROWS = 200_000
@@ -27,12 +28,12 @@ PILOT_EFFORT = 7.0, 4.0
 
 def exact_cost(n_rows: int, n_features: int, symmetric: bool) -> float:
     """Of one query."""
-    return n_rows * (2.0 + n_features * (0.012 if symmetric else 0.024))
+    return 15e3 + n_rows * (2.0 + n_features * (0.012 if symmetric else 0.024))
 
 
 def least_approx_cost(n_rows: int, n_features: int) -> float:
     """Of one query on easy data, with its share of indexing and checking."""
-    return 40e3 + 250 * n_features + 3e8 / n_rows
+    return 35e3 + 160 * n_features + (2e8 + 0.6 * n_features**3) / n_rows
 
 
 def first_effort(n_rows: int, n_cells: int) -> Effort:
@@ -94,13 +95,14 @@ def _climb(
     while trial.cost <= most_cost and min(trial.job.effort) < 100 * len(job.index.position):
         if not (trial.missing or trial.inexact):
             return trial.job
-        steps = trial.job.harder(step, 1), trial.job.harder(1, step)
+        stride = step**2 if trial.inexact > target.mean_error else step
+        steps = trial.job.harder(stride, 1), trial.job.harder(1, stride)
         trials = list(runner.map(partial(_try, target=target), steps))
         shortfall = attrgetter("missing" if trial.missing else "inexact")
         gains = np.array([1 - shortfall(each) / shortfall(trial) for each in trials])
         extra = np.array([max(each.cost / trial.cost - 1, 0.02) for each in trials])
         if gains.max() < 0.05:  # Neither helps alone, or the sample is too small to tell.
-            trial = _try(trial.job.harder(step, step), target)
+            trial = _try(trial.job.harder(stride, stride), target)
         else:
             trial = trials[np.argmax(np.where(gains < 0.05, 0, gains / extra))]
     return None
@@ -114,7 +116,7 @@ def calibrate(
     large = TAIL_FACTOR * tolerance
     if not len(pilot):
         return _climb(
-            job, Target(rows, exact, tolerance, MARGIN, large, 0.005), 1.5, most_cost, runner
+            job, Target(rows, exact, AIM * tolerance, MARGIN, large, 0.005), 1.5, most_cost, runner
         )
     # A few hundred rows say little about one row in a hundred, and exact sums are dear. So they
     # set the effort roughly; a larger sample, against far more careful sums, then sets it finely.
@@ -138,6 +140,6 @@ def calibrate(
         reaching = _climb(rough, target, 1.15, 10 * most_cost, runner)
     found = rough(rows)
     unseen = row_errors(found, exact, n_classes) - row_errors(found, careful(rows), n_classes)
-    allowed = tolerance - np.clip(unseen.mean(), 0.05 * tolerance, 0.2 * tolerance)
+    allowed = AIM * tolerance - np.clip(unseen.mean(), 0, 0.1 * tolerance)
     target = Target(pilot, reference, allowed, MARGIN, large, 1.2 * PILOT_LARGE_SHARE)
     return reaching and _climb(reaching, target, 1.3, most_cost, runner)

@@ -1,5 +1,6 @@
 """Exact sums, by tiles of matrix products. Memory is linear in the rows, and FAISS is not used."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,7 +13,7 @@ from annreg.runtime.runner import Runner, spans, stop_if_cancelled
 from annreg.sums.tally import Layout, Sums, Tally, gather, sharpness_of
 from annreg.sums.tile import Side, fold, load_side, transpose
 
-TILE = 504  # Not a power of two, which would map a tile's columns to the same cache lines.
+TILE = 528  # Not a power of two, which would map a tile's columns to the same cache lines.
 SYMMETRIC_BYTES = 1 << 31
 # |a|² + |b|² - 2ab is good to about 3e-7 |a|² in float32. Scales finer than this need float64.
 FINEST_FLOAT32_SCALE = 5e-4
@@ -90,16 +91,19 @@ def _all_pairs(job: ExactSums, runner: Runner) -> Sums:
     sides = list(runner.map(partial(load_side, job.data, precision=job.precision), blocks))
     tallies = [Tally.start(len(side.norms), job.layout, job.precision) for side in sides]
 
-    def meet(pair: tuple[int, int]) -> None:
-        a, b = pair
-        tile = _products(sides[a], sides[b])
-        if a != b:
-            job.fold(_turned(tile), sides[b], blocks[b], sides[a], tallies[a])
-        job.fold(tile, sides[a], blocks[a], sides[b], tallies[b])
+    def meet(pairs: Iterator[tuple[int, int]]) -> None:
+        for a, b in pairs:
+            stop_if_cancelled()
+            tile = _products(sides[a], sides[b])
+            turned = _turned(tile)
+            job.fold(tile, sides[a], blocks[a], sides[b], tallies[b])
+            if a != b:
+                job.fold(turned, sides[b], blocks[b], sides[a], tallies[a])
 
     count = len(blocks)
     for turn in runner.watch(range(count), "Exact sums", count):
-        runner.run(meet, [(a, b) for a in range(count) if a <= (b := (turn - a) % count)])
+        pairs = iter([(a, b) for a in range(count) if a <= (b := (turn - a) % count)])
+        runner.run(meet, [pairs] * runner.n_threads)  # The threads draw from the one iterator.
     finished = runner.map(lambda a: job.finish(blocks[a], sides[a], tallies[a]), range(count))
     return Sums(*gather(len(job.data), blocks, finished, runner.workspace))
 

@@ -126,10 +126,13 @@ class KnnSums:
         vectors = self._vectors(queries.points, rows)
         tags, wanted = self.data.tags, self.layout.n_neighbors
         neighbors = np.full((len(rows), wanted), -1, np.int32)
+        # FAISS cannot be interrupted in a thread, so a search of all the rows takes few queries.
+        exhaustive = hasattr(self.index, "codes")
+        most = max(16, int(3e10 / self.data.points.raw.size)) if exhaustive else 1024
         pending, asked = np.arange(len(rows)), wanted + 1
         while len(pending):
             short = []
-            for part in spans(len(pending), max(1, (1 << 15) // asked)):
+            for part in spans(len(pending), max(1, min(most, (1 << 17) // asked))):
                 stop_if_cancelled()
                 at = pending[part]
                 found = self.index.search(vectors[at], asked)[1]

@@ -10,11 +10,11 @@ from annreg.runtime.runner import Runner, spans
 from annreg.sums import cells, effort
 from annreg.sums.accuracy import Accuracy, measure
 from annreg.sums.approx import ApproxSums
-from annreg.sums.exact import TILE, exact_rows, exact_sums, uses_symmetry
+from annreg.sums.exact import exact_rows, exact_sums, uses_symmetry
 from annreg.sums.knn import KnnSums, inverted_lists
 from annreg.sums.tally import Layout, Sums, gather, scatter
 
-CHECKED_ROWS = TILE
+CHECKED_ROWS = 504
 CHECKS = 5
 BLOCK_ROWS = 4096
 
@@ -38,7 +38,7 @@ class Plan:
             return exact_sums(self.data, queries, self.sigma, self.layout, runner)
         own_tour = isinstance(self.job, ApproxSums) and new_points is None
         order = self.job.index.tour if own_tour else np.arange(len(queries))
-        size = int(np.clip(len(order) // 16, 256, BLOCK_ROWS))
+        size = int(np.clip(len(order) // 16, 256 if own_tour else 1024, BLOCK_ROWS))
         size = size if isinstance(self.job, ApproxSums) else self.layout.block_rows(size)
         blocks = [order[part] for part in spans(len(order), size)]
         parts = runner.stage(replace(self.job, new_points=new_points), blocks, "Kernel sums")
@@ -58,7 +58,7 @@ class Plan:
     def checked(self, job: ApproxSums | KnnSums, rows: np.ndarray, exact: Sums) -> "Plan":
         """The plan that runs ``job``, with its accuracy on these rows."""
         method = "approx" if isinstance(job, ApproxSums) else "knn"
-        parts = [job(rows[part]) for part in spans(len(rows), self.layout.block_rows(TILE))]
+        parts = [job(rows[part]) for part in spans(len(rows), self.layout.block_rows(BLOCK_ROWS))]
         accuracy = measure(
             method, Sums.joined(parts), exact, self.data.tags, self.sigma, self.layout
         )

@@ -55,6 +55,34 @@ def prefetch(context: Any, address: Any) -> Any:
     return types.void(address), emit
 
 
+@intrinsic
+def transpose_patch(context: Any, source: Any, target: Any, row: Any, column: Any) -> Any:
+    """``target[column:, row:][:8, :8] = source[row:, column:][:8, :8].T``, in vector registers."""
+
+    def emit(target_context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        vector = ir.VectorType(target_context.get_data_type(source.dtype), 8)
+
+        def line(which: int, first: Any, step: int, second: Any) -> Any:
+            array = target_context.make_array(source)(target_context, builder, arguments[which])
+            at = [builder.add(first, first.type(step)), second]
+            pointer = cgutils.get_item_pointer(target_context, builder, source, array, at)
+            return builder.bitcast(pointer, vector.as_pointer())
+
+        lines = [builder.load(line(0, arguments[2], i, arguments[3]), align=4) for i in range(8)]
+        # Three rounds of interleaving: single numbers, then pairs, then halves.
+        for distance in (1, 2, 4):
+            low = [lane + 8 - distance if lane & distance else lane for lane in range(8)]
+            for a in (i for i in range(8) if not i & distance):
+                pair = lines[a], lines[a + distance]
+                for at, mask in ((a, low), (a + distance, [lane + distance for lane in low])):
+                    lanes = ir.Constant(ir.VectorType(cgutils.int32_t, 8), mask)
+                    lines[at] = builder.shuffle_vector(*pair, lanes)
+        for i in range(8):
+            builder.store(lines[i], line(1, arguments[3], i, arguments[2]), align=4)
+
+    return types.void(source, target, types.intp, types.intp), emit
+
+
 @inlined
 def keep_smallest(keys: np.ndarray, ids: np.ndarray, heap: int, key: float, id_: int) -> None:
     """Replace the largest entry, which is the first, of the max-heap in row ``heap``."""

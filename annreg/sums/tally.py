@@ -204,5 +204,5 @@ def lower_shift(tally: Tally, row: int, nearest: float, sharpness: float) -> flo
 
 def sharpness_of(sigma: float, precision: DTypeLike) -> float:
     """1/sigma, kept where its products with squared distances stay meaningful."""
-    limit = float(np.finfo(precision).max) ** 0.8  # type: ignore[arg-type]
+    limit = 1e30 if precision == np.float32 else 1e250
     return 1 / min(max(sigma, 1 / limit), limit)
