@@ -19,9 +19,9 @@ from benchmarks.synthetic import clusters, spoil
 
 RIVALS = {
     "Datalab": rivals.cleanlab_datalab,
-    "cleanlab + logistic": rivals.cleanlab_logistic,
-    "edited NN": rivals.edited_neighbours,
-    "paper's rule": rivals.papers_rule,
+    "logistic": rivals.cleanlab_logistic,
+    "edited-NN": rivals.edited_neighbours,
+    "paper": rivals.papers_rule,
 }
 
 
@@ -109,23 +109,24 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--plot", default="calibration.png")
+    parser.add_argument("--rivals", nargs="*", choices=RIVALS, default=list(RIVALS))
     arguments = parser.parse_args()
     figure, axes = plt.subplots(figsize=(7, 4.2), layout="constrained")
     ratios, details = [], []
-    print_header("case", "% wrong", "annreg", *RIVALS, "annreg ÷ best cleanlab")
+    print_header("case", "% wrong", "annreg", *arguments.rivals, "annreg ÷ best rival")
     for name, X, y, truth in stored_cases(arguments.folder) if arguments.folder else other_cases():
         found = annreg.find_label_issues(X, y)
         outcomes = [
             ([found.error_probability], found.labels),
-            *(rival(X, y) for rival in RIVALS.values()),
+            *(RIVALS[rival](X, y) for rival in arguments.rivals),
         ]
         cells, left = zip(*(cell(*outcome, y, truth) for outcome in outcomes), strict=True)
-        wrong, best = y != truth, min(left[1:3])
+        wrong, best = y != truth, min(left[1:], default=0)
         print_row(
             name, f"{100 * wrong.mean():.1f}", *cells, f"{left[0] / best:.2f}" if best else ""
         )
         if wrong.any():
-            ratios.append(left[0] / best)
+            ratios.append(left[0] / best if best else np.nan)
             said, true, share = calibration(found.error_probability, wrong)
             axes.plot(said, true, ".-", label=name)
             other = "approx" if found.posterior.method == "exact" else "exact"
