@@ -11,12 +11,13 @@ from annreg.inputs.dataset import Dataset, Tags
 from annreg.inputs.features import as_matrix, is_instance
 from annreg.inputs.labels import Labels, as_groups, as_labels, as_votes, shared_index
 from annreg.inputs.options import Options
-from annreg.inputs.points import METRICS, Survey, place_points, survey
+from annreg.inputs.points import Survey, place_points, survey
 from annreg.runtime.checkpoint import Checkpoint
 from annreg.runtime.runner import Runner
 from annreg.runtime.workspace import file_position, gigabytes
 from annreg.sums import cells
-from annreg.sums.bandwidth import fit_sigma, paper_sigma, trial_rows
+from annreg.sums.bandwidth import fit_sigma, paper_sigma
+from annreg.sums.metric import choose_metric
 from annreg.sums.plan import CHECKED_ROWS, Plan, chosen_method, make_plan
 from annreg.sums.tally import Layout, classes_to_keep
 
@@ -25,7 +26,6 @@ BYTES_PER_ROW = 160
 BYTES_PER_THREAD = 100_000_000
 LEAN_FROM_BYTES, LEAN_BYTES = 3_000_000_000, 1_500_000_000
 FLOAT64_SHARES = 1 << 24
-METRIC_MARGIN = 0.005  # of log-likelihood, that a metric must win by over a plainer one
 
 
 @dataclass(frozen=True)
@@ -93,33 +93,11 @@ def _fingerprint(inputs: Inputs, found: Survey, options: Options, *settings: obj
         import faiss
 
         index = hashlib.sha256(faiss.serialize_index(index).data).hexdigest()
-    chosen = [
-        getattr(options, name) for name in ("sigma", "metric", "method", "tolerance", "effort")
-    ]
+    chosen = options.sigma, options.metric, options.method, options.tolerance, options.effort
     digest.update(repr((__version__, inputs.raw.shape, index, chosen, settings)).encode())
     for values in (found.hashes, inputs.labels.codes, inputs.votes, inputs.groups):
         digest.update(values.data)
     return digest.hexdigest()[:24]
-
-
-def _choose_metric(
-    data: Dataset, found: Survey, seed: int, runner: Runner
-) -> tuple[str, float | None]:
-    """The metric with the best likelihood, and its sigma if the trial used all the rows."""
-    trial = data.subset(trial_rows(data, seed))
-    raw = trial.points.raw
-    lengths = np.linalg.norm(
-        replace(trial.points, centre=0 * trial.points.centre).take(slice(512), np.float64), axis=1
-    )
-    best = METRICS[0], 1.0, -np.inf
-    for metric in METRICS:
-        if metric == "cosine" and (np.ptp(lengths) < 0.01 * lengths.max() or raw.shape[1] < 3):
-            continue
-        points = place_points(raw, metric, found, runner)
-        sigma, likelihood = fit_sigma(replace(trial, points=points), seed, runner)
-        if likelihood > best[2] + METRIC_MARGIN:
-            best = metric, sigma, likelihood
-    return best[0], best[1] if len(trial) == len(data) else None
 
 
 def plan_job(
@@ -146,16 +124,15 @@ def plan_job(
         distinct = data.with_copies(copy, one_vote=for_cleaning)
     # A number for sigma is in the units of X, so it settles the metric.
     if options.metric == "auto" and isinstance(options.sigma, str):
-        metric, sigma = _choose_metric(distinct, found, seed, runner)
+        metric, sigma = choose_metric(distinct, found, seed, runner)
         points = place_points(inputs.raw, metric, found, runner)
         data, distinct = replace(data, points=points), replace(distinct, points=points)
 
     if options.sigma == "paper":
         sigma = paper_sigma(data.points, runner)
     elif options.sigma != "auto":
-        sigma = max(
-            float(options.sigma) / data.points.unit_length / data.points.unit_length, 1e-300
-        )
+        unit = data.points.unit_length
+        sigma = max(float(options.sigma) / unit / unit, 1e-300)
     elif sigma is None:
         sigma = fit_sigma(distinct, seed, runner)[0]
     return make_plan(

@@ -43,24 +43,21 @@ class Judge:
         others = np.where(is_given, 0, joint)
         labelled, wrong = evidence.given >= 0, others.sum(axis=1)
         log_odds = np.log(wrong) - np.log(np.where(labelled, np.vecdot(joint, is_given), 1))
-        # Compressing the far ends keeps the probabilities distinct in float64, for ranking.
-        log_odds = np.copysign(
-            np.minimum(abs(log_odds), 15) + np.log1p(np.maximum(abs(log_odds) - 15, 0)), log_odds
-        )
-        error = 1 / (1 + np.exp(-log_odds))
+        error = 1 / (1 + np.exp(-_compressed(log_odds)))
         firmness = self.firmness[rows]
         error *= firmness + (1 - firmness) * UNSURE_PROBABILITY
         error *= labelled & ~self.trusted[rows]
-        belief = others * (np.where(labelled, error, 1) / wrong)[:, None] + is_given * (
-            1 - error[:, None]
-        )
+        belief = others * (np.where(labelled, error, 1) / wrong)[:, None]
+        belief += is_given * (1 - error[:, None])
         alternative = evidence.candidates[np.arange(len(rows)), others.argmax(axis=1)]
-        return (
-            error,
-            belief.astype(self.witnesses.sums.share.dtype),
-            evidence.candidates,
-            alternative,
-        )
+        dtype = self.witnesses.sums.share.dtype
+        return error, belief.astype(dtype), evidence.candidates, alternative
+
+
+def _compressed(log_odds: np.ndarray) -> np.ndarray:
+    """Keeps the surest probabilities distinct in float64, for ranking."""
+    beyond = np.maximum(abs(log_odds) - 15, 0)
+    return np.copysign(np.minimum(abs(log_odds), 15) + np.log1p(beyond), log_odds)
 
 
 def _fit(
@@ -96,13 +93,8 @@ def _verdicts(
 ) -> list[np.ndarray]:
     data, rng = plan.data, np.random.default_rng(seed)
     if data.n_classes == 1:
-        n_rows = len(data)
-        return [
-            np.zeros(n_rows),
-            np.ones((n_rows, 1)),
-            np.zeros((n_rows, 1), np.int32),
-            np.zeros(n_rows, np.int32),
-        ]
+        only = np.zeros((len(data), 1), np.int32)
+        return [np.zeros(len(data)), np.ones(only.shape), only, only[:, 0]]
     witnesses = Witnesses.fit(data, sums, rng, runner)
     model = _fit(witnesses, trusted, rng, runner)
     firmness = firmness * class_firmness(data, sums, model.noise.wrong_into)[data.tags.label]

@@ -1,4 +1,4 @@
-"""Choosing sigma, and the metric, by the leave-one-out likelihood of the full sums."""
+"""Choosing sigma by the leave-one-out likelihood of the full sums."""
 
 from dataclasses import dataclass, replace
 
@@ -12,7 +12,6 @@ from annreg.sums.tally import Layout
 
 ALL_ROWS, SAMPLED_ROWS = 1000, 640  # Up to the first, nothing is sampled.
 EXACT_DIAMETER_ROWS = 20_000
-METRIC_TRIAL_ROWS = 6000
 # The likelihood allows that this share of labels is random, whichever of these fits best.
 NOISE_LEVELS = np.array([0.01, 0.03, 0.1, 0.2, 0.4, 0.6])[:, None]
 COPY_SCALE = 1e-6  # Squared distances this far below the neighbourhood's are rounded copies.
@@ -152,19 +151,3 @@ def fit_sigma(data: Dataset, seed: int, runner: Runner) -> tuple[float, float]:
     """The best sigma and its likelihood. Copies of a row must already be apart in ``data``."""
     likelihood = _likelihood(data, seed, runner)
     return (1.0, -np.inf) if likelihood is None else likelihood.best(runner)
-
-
-def trial_rows(data: Dataset, seed: int) -> np.ndarray:
-    """Rows to compare metrics on: enough of each class to have neighbours, from fewer classes."""
-    if len(data) <= METRIC_TRIAL_ROWS:
-        return np.arange(len(data))
-    rng = np.random.default_rng(seed)
-    voters = rng.permutation(np.flatnonzero(data.tags.vote))
-    label = rng.permutation(data.n_classes).astype(np.int32)[data.tags.label[voters]]
-    order = np.argsort(label, kind="stable")
-    rank = (
-        np.arange(len(order))
-        - np.searchsorted(label[order], np.arange(data.n_classes))[label[order]]
-    )
-    kept = order[rank < max(40, METRIC_TRIAL_ROWS // data.n_classes)]
-    return np.sort(voters[kept[:METRIC_TRIAL_ROWS]])

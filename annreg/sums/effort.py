@@ -40,9 +40,9 @@ def first_effort(n_rows: int, n_cells: int) -> Effort:
     return Effort(reach=24 * n_rows / n_cells, resolution=128)
 
 
-def tuning_rows(n_rows: int) -> int:
-    """How many rows get exact sums to set the effort: fewer where a pilot sample helps."""
-    return 168 if n_rows >= PILOT_FROM_ROWS else min(504, n_rows // 2)
+def sample_sizes(n_rows: int) -> tuple[int, int]:
+    """How many rows set the effort: with exact sums, and in the pilot sample."""
+    return (168, PILOT_ROWS) if n_rows >= PILOT_FROM_ROWS else (min(504, n_rows // 2), 0)
 
 
 def is_met(accuracy: Accuracy, tolerance: float) -> bool:

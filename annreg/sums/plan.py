@@ -73,9 +73,8 @@ def chosen_method(options: Options, n_rows: int, n_features: int) -> str:
         return options.method
     if options.index is not None:
         return "knn"
-    cheap = effort.exact_cost(n_rows, n_features, True) < effort.least_approx_cost(
-        n_rows, n_features
-    )
+    shape = n_rows, n_features
+    cheap = effort.exact_cost(*shape, symmetric=True) < effort.least_approx_cost(*shape)
     return "exact" if cheap and options.effort is None else "approx"
 
 
@@ -100,10 +99,7 @@ def make_plan(
     def exact(rows: np.ndarray) -> Sums:
         return exact_rows(data, rows, sigma, layout, runner)
 
-    n_tuning, n_pilot = (
-        effort.tuning_rows(n_rows),
-        effort.PILOT_ROWS * (n_rows >= effort.PILOT_FROM_ROWS),
-    )
+    n_tuning, n_pilot = effort.sample_sizes(n_rows)
     drawn = rng.choice(n_rows, min(n_rows, n_tuning + n_pilot + CHECKS * n_checked), replace=False)
     if method == "knn":
         knn = KnnSums.build(options.index, data, sigma, layout, rng, runner)
@@ -134,5 +130,5 @@ def make_plan(
         if effort.is_met(plan.accuracy, options.tolerance):
             return plan
         # The tuning rows were lucky. Work harder, and check on rows that have not been seen.
-        job = job.harder(*2 * [1.25 + attempt])
+        job = job.harder(1.25 + attempt, 1.25 + attempt)
     return exact_plan
