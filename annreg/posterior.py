@@ -120,11 +120,16 @@ class Posterior(Table):
         save(self, path)
 
     def table(self) -> tuple[str, list[tuple[str, str]]]:
-        return f"Leave-one-out posterior of {len(self):,} rows in {len(self.classes):,} classes", [
+        rows = [
             ("kernel", self._describe()),
             ("mean consistency", f"{np.nanmean(self.consistency):.3f}"),
             ("inconsistent rows", f"{np.count_nonzero(self.inconsistent()):,}"),
         ]
+        if not self._sums.is_dense:
+            rest = max(1 - self._sums.share.sum(axis=1).mean(), 0)
+            rows.append(("beyond the kept classes", f"{rest:.1%} of the mean row, as one lump"))
+        shape = f"{len(self):,} rows in {len(self.classes):,} classes"
+        return f"Leave-one-out posterior of {shape}", rows
 
     def _describe(self) -> str:
         error = "" if self.method == "exact" else f", mean error {self.accuracy.mean_error:.3f}"

@@ -32,8 +32,8 @@ def classes(_):
 def derived_rows(folder):
     """Ten noisy views of each token vector in its 128 leading principal components.
 
-    A view is as far from its source as tokens typically are from their nearest neighbours, so the
-    views do not form tight clumps. The first million rows hold one view of each token.
+    The first million rows hold one view of each token. In the whole set a row has its other views
+    as near neighbours, which makes the search easier for each row.
     """
     path = folder / "tokens10m.X.npy"
     if not path.exists():
