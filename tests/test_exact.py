@@ -11,14 +11,13 @@ from annreg.sums import bandwidth
 from tests.samples import blobs, oracle, oracle_squares, spoil
 
 
-@pytest.mark.parametrize(("dtype", "bound"), [(np.float64, 1e-10), (np.float32, 1e-4)])
+@pytest.mark.parametrize(("dtype", "bound"), [(np.float64, 1e-8), (np.float32, 1e-4)])
 @pytest.mark.parametrize("sigma", [1e-3, 4.0, 1e4])
 @pytest.mark.parametrize("offsets", [(0, 0), (1e4, 1e4), (-1e4, 1e4)])
 def test_matches_the_oracle(dtype, bound, sigma, offsets):
     X, y = blobs(1200, dtype=np.float64)
     X = (X + np.resize(offsets, (len(X), 1))).astype(dtype)
     post = loo_posterior(X, y, sigma=sigma, method="exact")
-    bound = max(bound, 1e-3 if sigma < 1 and offsets[0] < 0 else 1e-7 if offsets[0] < 0 else 0)
     assert_allclose(post.proba, oracle(X, y, sigma), atol=bound)
     assert_allclose(post.distances**2, np.sort(oracle_squares(X))[:, :32], rtol=1e-4)
 

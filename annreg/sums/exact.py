@@ -17,6 +17,8 @@ TILE = 528  # Not a power of two, which would map a tile's columns to the same c
 SYMMETRIC_BYTES = 1 << 31
 # |a|² + |b|² - 2ab is good to about 3e-7 |a|² in float32. Scales finer than this need float64.
 FINEST_FLOAT32_SCALE = 5e-4
+# Below these, for float64 and for narrower input, float64 products too would lose the answer.
+FINEST_PRODUCT_SCALES = {np.float64: 1e-6, np.float32: 1e-11}
 
 
 def _precision_for(largest_norm: float, others: np.ndarray, sigma: float) -> DTypeLike:
@@ -38,9 +40,10 @@ class ExactSums:
     sigma: float
     layout: Layout
     precision: DTypeLike
+    by_differences: bool  # and not by products: slow, but good at any scale
 
     def __call__(self, rows: Rows) -> Sums:
-        queries = load_side(self.queries, rows, self.precision)
+        queries = self.load(self.queries, rows)
         tally = Tally.start(len(queries.norms), self.layout, self.precision)
         blocks = spans(len(self.data), TILE)
         # The order and operands of _all_pairs, so that the two agree to the last bit.
@@ -49,10 +52,24 @@ class ExactSums:
         for turn in range(len(blocks)):
             stop_if_cancelled()
             other = (turn - own) % len(blocks)
-            side = load_side(self.data, blocks[other], self.precision)
-            tile = _products(side, queries) if other <= own else _turned(_products(queries, side))
+            side = self.load(self.data, blocks[other])
+            tile = self.tile(side, queries) if other <= own else _turned(self.tile(queries, side))
             self.fold(tile, side, blocks[other], queries, tally)
         return self.finish(rows, queries, tally)
+
+    def load(self, data: Dataset, rows: Rows) -> Side:
+        side = load_side(data, rows, self.precision)
+        return side._replace(norms=0 * side.norms) if self.by_differences else side
+
+    def tile(self, side: Side, queries: Side) -> np.ndarray:
+        """What ``fold`` doubles and takes from the two norms, to get squared distances."""
+        if self.by_differences:
+            from scipy.spatial.distance import cdist
+
+            return cdist(side.vectors, queries.vectors, "sqeuclidean") / -2
+        # NumPy would hand a matrix times itself to another routine, which rounds differently.
+        columns = queries.vectors.copy() if side is queries else queries.vectors
+        return side.vectors @ columns.T
 
     def fold(self, tile: np.ndarray, side: Side, rows: slice, queries: Side, tally: Tally) -> None:
         fold(tile, side, rows.start, queries, tally, sharpness_of(self.sigma, self.precision))
@@ -69,12 +86,6 @@ class ExactSums:
         return tally.finish(self.queries.tags.label[rows], self.sigma, self.layout)
 
 
-def _products(side: Side, queries: Side) -> np.ndarray:
-    # NumPy would hand a matrix times itself to another routine, which rounds differently.
-    columns = queries.vectors.copy() if side is queries else queries.vectors
-    return side.vectors @ columns.T
-
-
 def _turned(tile: np.ndarray) -> np.ndarray:
     turned = np.empty(tile.shape[::-1], tile.dtype)
     transpose(tile, turned)
@@ -88,13 +99,13 @@ def _all_pairs(job: ExactSums, runner: Runner) -> Sums:
     others in a fixed order, whatever the number of threads.
     """
     blocks = spans(len(job.data), TILE)
-    sides = list(runner.map(partial(load_side, job.data, precision=job.precision), blocks))
+    sides = list(runner.map(partial(job.load, job.data), blocks))
     tallies = [Tally.start(len(side.norms), job.layout, job.precision) for side in sides]
 
     def meet(pairs: Iterator[tuple[int, int]]) -> None:
         for a, b in pairs:
             stop_if_cancelled()
-            tile = _products(sides[a], sides[b])
+            tile = job.tile(sides[a], sides[b])
             turned = _turned(tile)
             job.fold(tile, sides[a], blocks[a], sides[b], tallies[b])
             if a != b:
@@ -111,16 +122,17 @@ def _all_pairs(job: ExactSums, runner: Runner) -> Sums:
 def _job(
     data: Dataset, queries: Dataset, blocks: list, sigma: float, layout: Layout, runner: Runner
 ) -> ExactSums:
-    precision = layout.precision
+    def largest_norm(rows: Rows) -> float:
+        vectors = queries.points.take(rows, layout.precision)
+        return np.einsum("ij,ij->i", vectors, vectors).max().item()
+
+    largest, precision = max(runner.map(largest_norm, blocks)), layout.precision
+    if sigma < FINEST_PRODUCT_SCALES[np.dtype(precision).type] * largest:
+        return ExactSums(data, queries, sigma, layout, np.float64, by_differences=True)
     if precision == np.float32:
-
-        def largest_norm(rows: Rows) -> float:
-            vectors = queries.points.take(rows)
-            return np.einsum("ij,ij->i", vectors, vectors).max().item()
-
         sample = data.points.take(slice(None, None, -(-len(data) // 1024)), np.float64)
-        precision = _precision_for(max(runner.map(largest_norm, blocks)), sample, sigma)
-    return ExactSums(data, queries, sigma, layout, precision)
+        precision = _precision_for(largest, sample, sigma)
+    return ExactSums(data, queries, sigma, layout, precision, by_differences=False)
 
 
 def uses_symmetry(layout: Layout) -> bool:
