@@ -19,6 +19,8 @@ def test_matches_the_oracle(dtype, bound, sigma, offsets):
     X = (X + np.resize(offsets, (len(X), 1))).astype(dtype)
     post = loo_posterior(X, y, sigma=sigma, method="exact")
     assert_allclose(post.proba, oracle(X, y, sigma), atol=bound)
+    if dtype == np.float64 and offsets[0] == offsets[1]:  # One cloud loses nothing to centring.
+        assert_allclose(post.proba, oracle(X, y, sigma), atol=1e-10)
     assert_allclose(post.distances**2, np.sort(oracle_squares(X))[:, :32], rtol=1e-4)
 
 
