@@ -3,34 +3,34 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from annreg.version import __version__ as __version__
 
 # Loaded on first use, so that `annreg --help` and small scripts import only what they need.
 _HOMES = {
-    "Accuracy": "sums.accuracy",
+    "Accuracy": "accuracy",
     "Effort": "inputs.options",
     "KernelClassifier": "estimators",
     "LabelCleaner": "estimators",
-    "LabelIssues": "cleaning.issues",
-    "Posterior": "posterior",
-    "check_accuracy": "posterior",
-    "find_label_issues": "cleaning.find",
-    "load": "storage",
-    "loo_posterior": "posterior",
+    "LabelIssues": "results.issues",
+    "Posterior": "results.posterior",
+    "check_accuracy": "api",
+    "find_label_issues": "api",
+    "load": "results.loading",
+    "loo_posterior": "api",
 }
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
-    from annreg.cleaning.find import find_label_issues as find_label_issues
-    from annreg.cleaning.issues import LabelIssues as LabelIssues
+    from annreg.accuracy import Accuracy as Accuracy
+    from annreg.api import check_accuracy as check_accuracy
+    from annreg.api import find_label_issues as find_label_issues
+    from annreg.api import loo_posterior as loo_posterior
     from annreg.estimators import KernelClassifier as KernelClassifier
     from annreg.estimators import LabelCleaner as LabelCleaner
     from annreg.inputs.options import Effort as Effort
-    from annreg.posterior import Posterior as Posterior
-    from annreg.posterior import check_accuracy as check_accuracy
-    from annreg.posterior import loo_posterior as loo_posterior
-    from annreg.storage import load as load
-    from annreg.sums.accuracy import Accuracy as Accuracy
+    from annreg.results.issues import LabelIssues as LabelIssues
+    from annreg.results.loading import load as load
+    from annreg.results.posterior import Posterior as Posterior
 
 
 def __getattr__(name: str) -> Any:

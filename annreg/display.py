@@ -2,9 +2,11 @@
 
 from html import escape
 
+TitledRows = tuple[str, list[tuple[str, str]]]
+
 
 class Table:
-    def table(self) -> tuple[str, list[tuple[str, str]]]:
+    def table(self) -> TitledRows:
         """A title, and rows of name and value."""
         raise NotImplementedError
 

@@ -1,23 +1,26 @@
 """scikit-learn estimators over the same engine."""
 
 import os
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing  # noqa: PLC2701 (documented, despite its name)
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from annreg.cleaning.find import find_label_issues
-from annreg.cleaning.issues import LabelIssues
-from annreg.inputs.features import as_matrix, is_frame, is_instance
+from annreg import defaults
+from annreg.api import find_label_issues
+from annreg.arrays import dense_probabilities
+from annreg.engines.sums import KernelSums
+from annreg.inputs.arguments import read_inputs
+from annreg.inputs.containers import is_frame, is_pandas
+from annreg.inputs.features import as_matrix
 from annreg.inputs.labels import Labels
 from annreg.inputs.options import Effort, Options, check_choice
-from annreg.inputs.points import survey
-from annreg.job import plan_job, read_inputs, sigma_in_metric_units
-from annreg.sums.tally import Sums, spread_out
+from annreg.inputs.reading import summarize
+from annreg.planning.plan import make_plan
+from annreg.results.issues import LabelIssues
 
 
 def _checked_features(estimator: BaseEstimator, X: Any, reset: bool) -> Any:
@@ -68,12 +71,21 @@ class KernelClassifier(ClassifierMixin, _KernelEstimator):
     """
 
     def __init__(
-        self, *, sigma: float | str = "auto", metric: str = "euclidean", method: str = "auto",
-        tolerance: float = 0.02, n_neighbors: int = 32, index: Any = None,
-        effort: Effort | None = None, random_state: Any = 0, n_jobs: int | None = None,
-        progress: bool | None = None, memory_limit: float | str | None = None,
+        self,
+        *,
+        sigma: float | str = defaults.SIGMA,
+        metric: str = defaults.METRIC,
+        method: str = defaults.METHOD,
+        tolerance: float = defaults.TOLERANCE,
+        n_neighbors: int = defaults.N_NEIGHBORS,
+        index: Any = None,
+        effort: Effort | None = None,
+        random_state: Any = defaults.RANDOM_STATE,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        memory_limit: float | str | None = None,
         scratch_dir: str | os.PathLike[str] | None = None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.sigma = sigma
         self.metric = metric
         self.method = method
@@ -93,28 +105,28 @@ class KernelClassifier(ClassifierMixin, _KernelEstimator):
         with options.runner() as runner:
             inputs = read_inputs(X, y, groups, sample_weight, runner)
             _require_classes(inputs.labels)
-            self._plan = plan_job(inputs, options, runner, leave_one_out=False)
+            self._plan = make_plan(inputs, options, runner, leave_one_out=False)
         self.classes_ = inputs.labels.classes
-        self.sigma_ = sigma_in_metric_units(self._plan, options)
+        self.sigma_ = self._plan.sigma
         self.metric_ = self._plan.data.points.metric
         self.accuracy_ = self._plan.accuracy
         return self
 
-    def _sums(self, X: Any) -> Sums:
+    def _sums(self, X: Any) -> KernelSums:
         check_is_fitted(self)
         raw = as_matrix(_checked_features(self, X, reset=False))
         with Options(**self.get_params()).runner() as runner:
-            survey(raw, runner)
-            plan = self._plan
-            if plan.job is None:  # Exact sums need not spend time on neighbours that go unused.
-                plan = replace(plan, layout=plan.layout._replace(n_neighbors=1))
-            return plan.sums(runner, plan.data.new_points(raw))
+            summarize(raw, runner)  # Refuses NaN and infinity.
+            queries = self._plan.data.new_points(raw)
+            return self._plan.engine.predict(queries, runner, with_neighbors=False)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         sums = self._sums(X)
         if sums.is_dense:
-            return sums.share
-        return spread_out(sums.share, sums.columns, len(self.classes_), "predict_proba", "predict")
+            return sums.proba
+        return dense_probabilities(
+            sums.proba, sums.columns, len(self.classes_), "predict_proba", "predict"
+        )
 
     def predict(self, X: Any) -> np.ndarray:
         codes = self._sums(X).top_class()
@@ -139,12 +151,22 @@ class LabelCleaner(_KernelEstimator):
     """
 
     def __init__(
-        self, strategy: str = "remove", *, threshold: float = 0.5, sigma: float | str = "auto",
-        metric: str = "auto", method: str = "auto", tolerance: float = 0.02, n_neighbors: int = 32,
-        index: Any = None, random_state: Any = 0, n_jobs: int | None = None,
-        progress: bool | None = None, memory_limit: float | str | None = None,
+        self,
+        strategy: str = "remove",
+        *,
+        threshold: float = defaults.THRESHOLD,
+        sigma: float | str = defaults.SIGMA,
+        metric: str = defaults.CLEANING_METRIC,
+        method: str = defaults.METHOD,
+        tolerance: float = defaults.TOLERANCE,
+        n_neighbors: int = defaults.N_NEIGHBORS,
+        index: Any = None,
+        random_state: Any = defaults.RANDOM_STATE,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        memory_limit: float | str | None = None,
         scratch_dir: str | os.PathLike[str] | None = None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.strategy = strategy
         self.threshold = threshold
         self.sigma = sigma
@@ -168,7 +190,7 @@ class LabelCleaner(_KernelEstimator):
         found = find_label_issues(
             X, y, sample_weight=sample_weight, groups=groups, trusted=trusted, **options
         )
-        _require_classes(found.posterior._labels)
+        _require_classes(found.posterior.given)
         self.issues_ = found
         self.sample_indices_ = np.flatnonzero(~found.is_issue | (self.strategy == "relabel"))
         return self
@@ -188,6 +210,5 @@ def _take(data: Any, rows: np.ndarray) -> Any:
 
 
 def _relabelled(y: Any, found: LabelIssues) -> Any:
-    cleaned = _take(y, found._rows_labelled_as(found.is_issue))
-    is_pandas = is_instance(y, "pandas", "Series") or is_instance(y, "pandas", "DataFrame")
-    return cleaned.set_axis(y.index) if is_pandas else cleaned
+    cleaned = _take(y, found.rows_labelled_as(found.is_issue))
+    return cleaned.set_axis(y.index) if is_pandas(y) else cleaned

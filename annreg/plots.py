@@ -6,9 +6,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from annreg.cleaning.issues import LabelIssues
+from annreg.api import check_accuracy
 from annreg.inputs.options import Effort
-from annreg.posterior import check_accuracy
+from annreg.results.issues import LabelIssues
+
+HISTOGRAM_BINS, LONGEST_NAME = 40, 24  # What fits on a figure of the default size.
+# From well under to well over what real data needs. The reach is in √rows.
+FIRST_REACH, FIRST_RESOLUTION, EFFORT_STEPS = 16, 64, (1, 3, 9, 27)
 
 
 def _axes(ax: Any) -> Any:
@@ -25,7 +29,13 @@ def score_distribution(found: LabelIssues, ax: Any = None) -> Any:
     """A histogram of the error probabilities, with the flagged rows in their own colour."""
     ax, scores = _axes(ax), found.error_probability
     parts = scores[~found.is_issue], scores[found.is_issue]
-    ax.hist(parts, bins=np.linspace(0, 1, 41), stacked=True, log=True, label=["kept", "flagged"])
+    ax.hist(
+        parts,
+        bins=np.linspace(0, 1, HISTOGRAM_BINS + 1),
+        stacked=True,
+        log=True,
+        label=["kept", "flagged"],
+    )
     ax.set(xlabel="error probability", ylabel="rows")
     ax.legend()
     return ax
@@ -38,7 +48,7 @@ def noise_matrix(found: LabelIssues, ax: Any = None, max_classes: int = 25) -> A
     involved = wrong.max(axis=0).toarray().ravel() + wrong.max(axis=1).toarray().ravel()
     shown = np.sort(np.argsort(-involved)[:max_classes])
     image = ax.imshow(wrong[shown][:, shown].toarray(), cmap="Blues", vmin=0)
-    names = [str(label)[:24] for label in found.classes[shown]]
+    names = [str(label)[:LONGEST_NAME] for label in found.classes[shown]]
     ax.set_xticks(range(len(shown)), names, rotation=90, parse_math=False)
     ax.set_yticks(range(len(shown)), names, parse_math=False)
     ax.set(xlabel="given label", ylabel="true class")
@@ -51,7 +61,8 @@ def error_against_effort(
 ) -> Any:
     """The measured error of ``method="approx"`` at several efforts, with its interval."""
     ax = _axes(ax)
-    efforts = efforts or [Effort(16 * len(X) ** 0.5 * step, 64 * step) for step in (1, 3, 9, 27)]
+    reach = FIRST_REACH * len(X) ** 0.5
+    efforts = efforts or [Effort(reach * step, FIRST_RESOLUTION * step) for step in EFFORT_STEPS]
     checks = [check_accuracy(X, y, effort=effort, **options) for effort in efforts]
     steps = np.arange(len(efforts))
     ax.semilogy(steps, [check.mean_error for check in checks], "o-", label="mean")

@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import annreg
-from benchmarks.everywhere import numpy_posterior
-from benchmarks.measuring import errors, print_header, print_row
+from benchmarks.measuring import errors, print_header, print_row, reference_posterior
 
 if __name__ == "__main__":
     print_header("set", "rows", "mean error", "p99 error", "reported mean, with its interval")
@@ -24,7 +23,7 @@ if __name__ == "__main__":
             X, y = stored["X"][order].astype(np.float32), labels[order]
             post = annreg.loo_posterior(X, y, method="approx")
             rows = rng.choice(len(y), min(len(y), 4000), replace=False)
-            mean, p99 = errors(post.proba[rows], numpy_posterior(X, y, post.sigma, rows))
+            mean, p99 = errors(post.proba[rows], reference_posterior(X, y, rows, post.sigma))
             low, high = post.accuracy.mean_error_interval
             reported = f"{post.accuracy.mean_error:.4f} ({low:.4f} to {high:.4f})"
             print_row(path.stem, name, f"{mean:.4f}", f"{p99:.2f}", reported)

@@ -17,13 +17,13 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 
 import annreg
-from annreg.cli.dataset import read_data
-from annreg.cli.main import build_parser
+from annreg.files.dataset import Columns, read_data
 from benchmarks import rivals
 from benchmarks.measuring import (
     errors,
     print_header,
     print_row,
+    reference_posterior,
     timed,
     truncated_posterior,
     warm_up,
@@ -49,23 +49,6 @@ def compare(feature, data, ours, peer, theirs):
     print_row(feature, data, f"{ours:.3g}", peer, f"{theirs:.3g}", f"{theirs / ours:.2g}×")
 
 
-def numpy_posterior(X, y, sigma, rows):
-    """Exact sums as a careful user writes them."""
-    order, blocks = np.argsort(y, kind="stable"), []
-    starts, position = np.unique(y[order], return_index=True)[1], np.argsort(order)
-    scaled, norms = X[order].T * np.float32(2 / sigma), np.vecdot(X, X)[order] / np.float32(sigma)
-    for part in np.array_split(rows, -(-len(rows) * len(X) // 30_000_000)):
-        exponent = X[part] @ scaled
-        exponent -= norms
-        exponent[np.arange(len(part)), position[part]] = -np.inf
-        exponent -= exponent.max(axis=1, keepdims=True)
-        sums = np.add.reduceat(
-            np.exp(exponent.clip(-60, None, out=exponent), out=exponent), starts, axis=1
-        )
-        blocks.append(sums / sums.sum(axis=1, keepdims=True))
-    return np.vstack(blocks)
-
-
 def searches(X):
     """Build time, name and search function of the neighbour libraries that suit X."""
     if X.shape[1] <= 8:
@@ -87,7 +70,7 @@ def searches(X):
 
 def fastest_peer(X, y, sigma, rows):
     """The quickest pipeline with a mean error of 0.02, timed on ``rows`` and scaled to all."""
-    seconds, exact = timed(numpy_posterior, X, y, sigma, rows)
+    seconds, exact = timed(reference_posterior, X, y, rows, sigma)
     best = seconds * len(X) / len(rows), "NumPy, exact"
     for build, name, search in searches(X) if len(X) > 5000 else ():
         for k in (32, 128, 512, 2048):
@@ -197,7 +180,7 @@ def engine_features():
         best_of(search.fit, X, y)[0],
     )
     ours = best_of(annreg.loo_posterior, X, y, sigma=5, groups=np.arange(len(y)) // 4)[0]
-    plain = best_of(numpy_posterior, X, y, 5, np.arange(len(y)))[0]
+    plain = best_of(reference_posterior, X, y, np.arange(len(y)), 5)[0]
     compare("groups", shape(X, y), ours, "NumPy exact, without groups", plain)
 
 
@@ -255,11 +238,10 @@ def file_features(folder):
         "data.csv": lambda path: pd.read_csv(path).to_numpy(),
     }
     for name, reader in readers.items():
-        arguments = build_parser().parse_args(["check", str(folder / name)])
         compare(
             f"reading {name}",
             data,
-            best_of(read_data, arguments)[0],
+            best_of(read_data, folder / name, None, Columns(), "utf-8")[0],
             "pandas",
             best_of(reader, folder / name)[0],
         )

@@ -1,5 +1,6 @@
 """Clocks, memory gauges, a reference posterior and tables, for all the benchmarks."""
 
+import math
 import multiprocessing
 import os
 import threading
@@ -9,6 +10,9 @@ from unittest import mock
 
 import numpy as np
 import psutil
+
+REFERENCE_PAIRS = 30_000_000  # at a time
+MIN_EXPONENT = -60  # Stays clear of the slow denormal numbers.
 
 
 def timed(function, *arguments, **options):
@@ -67,19 +71,20 @@ def warm_up():
 
 
 def reference_posterior(X, y, rows, sigma):
-    """Exact leave-one-out posteriors of some unit-scale rows, by plain NumPy."""
-    codes = np.unique(y, return_inverse=True)[1]
-    one_hot = np.eye(codes.max() + 1, dtype=np.float32)
-    queries = X[rows].astype(np.float32)
-    sums = np.zeros((len(rows), len(one_hot)))
-    for start in range(0, len(X), 2048):
-        block = X[start : start + 2048].astype(np.float32)
-        exponent = queries @ (block.T * np.float32(2 / sigma))
-        exponent -= (block**2).sum(axis=1) / np.float32(sigma)
-        inside = np.flatnonzero((rows >= start) & (rows < start + len(block)))
-        exponent[inside, rows[inside] - start] = -np.inf
-        sums += np.exp(exponent, out=exponent) @ one_hot[codes[start : start + 2048]]
-    return sums / sums.sum(axis=1, keepdims=True)
+    """Exact leave-one-out posteriors of some rows, as a careful user writes them in NumPy."""
+    order, blocks = np.argsort(y, kind="stable"), []
+    class_starts, position = np.unique(y[order], return_index=True)[1], np.argsort(order)
+    by_class = X[order].astype(np.float32, copy=False)
+    norms = np.vecdot(by_class, by_class) / np.float32(sigma)
+    for batch in np.array_split(rows, math.ceil(len(rows) * len(X) / REFERENCE_PAIRS)):
+        exponent = (by_class[position[batch]] * np.float32(2 / sigma)) @ by_class.T
+        exponent -= norms
+        exponent[np.arange(len(batch)), position[batch]] = -np.inf
+        exponent -= exponent.max(axis=1, keepdims=True)
+        kernel = np.exp(exponent.clip(MIN_EXPONENT, None, out=exponent), out=exponent)
+        sums = np.add.reduceat(kernel, class_starts, axis=1)
+        blocks.append(sums / sums.sum(axis=1, keepdims=True))
+    return np.vstack(blocks)
 
 
 def truncated_posterior(codes, neighbors, squares, own_rows, sigma):

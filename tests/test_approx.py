@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from annreg import Effort, check_accuracy, loo_posterior
-from annreg.sums import effort
+from annreg.tuning import effort
 from tests.samples import blobs, errors, oracle, oracle_squares, posterior_from, spoil
 
 

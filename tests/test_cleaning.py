@@ -6,9 +6,6 @@ from sklearn.datasets import load_digits, load_wine, make_moons
 from sklearn.metrics import average_precision_score
 
 from annreg import find_label_issues
-from annreg.cleaning.evidence import Witnesses
-from annreg.inputs.options import Options
-from annreg.job import plan_job, read_inputs
 from tests.samples import blobs, spoil
 
 SETS = {
@@ -74,21 +71,6 @@ def test_trusted_and_unlabelled_rows(noisy, found):
     assert np.mean(result.suggested[missing] == truth[missing]) > 0.98
     assert np.isnan(result.labels[missing]).all()
     assert result.to_frame().index.equals(index)
-
-
-def test_a_rows_own_label_is_no_part_of_the_evidence_about_it(noisy):
-    def features(y):
-        with Options().runner() as runner:
-            inputs = read_inputs(noisy[0], y, None, None, runner)
-            plan = plan_job(inputs, Options(sigma=5), runner, for_cleaning=True)
-            witnesses = Witnesses.fit(
-                plan.data, plan.sums(runner), np.random.default_rng(0), runner
-            )
-            return witnesses.evidence(np.array([0])).features[..., :-1]
-
-    assert_allclose(
-        features(noisy[1]), features(np.r_[(noisy[1][0] + 1) % 5, noisy[1][1:]]), atol=1e-4
-    )
 
 
 def test_copies_do_not_vouch_for_each_other():

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
 from annreg import loo_posterior
-from annreg.sums import bandwidth
+from annreg.tuning import paper_sigma
 from tests.samples import blobs, oracle, oracle_squares, spoil
 
 
@@ -69,7 +69,7 @@ def test_paper_sigma_and_its_bound(monkeypatch):
     X, y = blobs(900)
     expected = pdist(X).max() ** 2 / 900
     assert loo_posterior(X, y, sigma="paper").sigma == pytest.approx(expected)
-    monkeypatch.setattr(bandwidth, "EXACT_DIAMETER_ROWS", 100)
+    monkeypatch.setattr(paper_sigma, "EXACT_DIAMETER_ROWS", 100)
     assert expected <= loo_posterior(X, y, sigma="paper").sigma <= 4 * expected
 
 

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from annreg import Effort, loo_posterior
-from annreg.sums import exact, plan
+from annreg.engines import base
+from annreg.engines.exact import engine as exact
 from tests.samples import blobs
 
 METHODS = pytest.mark.parametrize("method", ["exact", "approx", "knn"])
@@ -80,7 +81,7 @@ def test_blocks_and_threads_change_nothing(method, data, block, n_jobs):
     expected = loo_posterior(*data, method=method, n_jobs=1, **FIXED)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(exact, "TILE", block)
-        patch.setattr(plan, "BLOCK_ROWS", block)
+        patch.setattr(base, "MAX_BLOCK_ROWS", block)
         other = loo_posterior(*data, method=method, n_jobs=n_jobs, **FIXED)
     assert_allclose(other.proba, expected.proba, atol=1e-6)
     assert_allclose(other.distances, expected.distances, atol=1e-6)

@@ -11,14 +11,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from annreg import find_label_issues, loo_posterior
+from annreg.engines import sums
 from annreg.runtime import checkpoint, workspace
-from annreg.sums import tally
 from tests.samples import blobs, errors, oracle, spoil
 
 
 @pytest.mark.parametrize("method", ["exact", "approx"])
 def test_many_classes_keep_the_heaviest(monkeypatch, method):
-    monkeypatch.setattr(tally, "DENSE_ENTRIES", 0)
+    monkeypatch.setattr(sums, "DENSE_ENTRIES", 0)
     X, y = blobs(3000, 24, 300, separation=1)
     post, expected = loo_posterior(X, y, sigma=3, method=method), oracle(X, y, 3)
     assert post.sparse_proba().nnz <= 64 * len(y)
@@ -50,7 +50,7 @@ def test_scratch_files_change_nothing_and_leave_nothing(tmp_path, method):
     X, y = blobs(6000, 32)
     options = {"method": method, "n_jobs": 1}
     spilled = find_label_issues(X, y, memory_limit="102MB", scratch_dir=tmp_path, **options)
-    assert isinstance(spilled._belief.base, np.memmap) or isinstance(
+    assert isinstance(spilled.verdicts.belief.base, np.memmap) or isinstance(
         spilled.posterior.distances.base, np.memmap
     )
     assert_array_equal(

@@ -1,1 +1,1 @@
-"""From the kernel posterior to a calibrated verdict on each label."""
+"""Fitting a model of the classes and of the label noise, and scoring rows with it."""

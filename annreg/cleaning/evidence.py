@@ -1,18 +1,34 @@
 """What the other rows say about each row's class. No row's own label is any part of it."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from annreg.cleaning import views
-from annreg.cleaning.duplicates import linked
+from annreg.cleaning import discriminant, ridge
+from annreg.cleaning.cross_fitting import TrainingSample
+from annreg.cleaning.discriminant import Discriminant
+from annreg.cleaning.folds import Folds
+from annreg.cleaning.ridge import KernelRidge
+from annreg.engines.sums import KernelSums
 from annreg.inputs.dataset import Dataset
 from annreg.runtime.runner import Runner
-from annreg.sums.tally import Sums
 
-CANDIDATES = 13
-FOLDS = 10
+N_CANDIDATES = 13  # The true class is hardly ever further down, and memory grows with them.
+# Each fold keeps its own weights, so very many classes get fewer folds.
+MIN_FOLDS, MAX_FOLDS, MAX_WEIGHTS = 3, 10, 3e7
+# Added before taking logarithms, so that no single classifier can rule a class out.
+KERNEL_FLOOR, RIDGE_FLOOR, FREQUENCY_FLOOR = 0.02, 0.03, 1e-4  # the first over all classes
+LINEAR_GAP = 40  # The discriminant is too sure far from a class: longer gaps are compressed.
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Rows to be scored, fitted or new, with their kernel sums against the fitted rows."""
+
+    data: Dataset
+    sums: KernelSums
+    folds: Folds
 
 
 class Evidence(NamedTuple):
@@ -26,80 +42,77 @@ class Evidence(NamedTuple):
         return self.candidates == self.given[:, None]
 
 
-def _folds(data: Dataset, n_folds: int, rng: np.random.Generator) -> np.ndarray:
-    """Rows that may not vouch for each other share a fold."""
-    group, copy = data.tags.group, data.tags.copy
-    if group.max() + 1 == len(data):
-        unit = copy
-    else:
-        unit = linked(group, group.max() + 1 + copy, int(group.max()) + int(copy.max()) + 2)[group]
-    # Numbered by first row, so that repeating the data set leaves the folds as they were.
-    first = np.full(unit.max() + 1, len(data), np.int32)
-    np.minimum.at(first, unit, np.arange(len(data), dtype=np.int32))
-    fold = np.empty(len(first), np.int8)
-    fold[np.argsort(first)] = rng.permutation(len(first)) % n_folds
-    return fold[unit]
+def count_folds(data: Dataset) -> int:
+    weights_per_fold = data.n_classes * min(data.points.n_features, discriminant.MAX_FEATURES)
+    return int(np.clip(MAX_WEIGHTS // weights_per_fold, MIN_FOLDS, MAX_FOLDS))
+
+
+def count_unbiased_candidates(n_classes: int) -> int:
+    """How many of the candidates are chosen without a look at the given label."""
+    return n_classes if n_classes <= N_CANDIDATES else N_CANDIDATES - 1
+
+
+def _candidates(queries: Queries, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel posterior's likeliest classes and the given one, with their probabilities."""
+    classes, proba = queries.sums.kept_classes[rows], queries.sums.proba[rows]
+    if queries.data.n_classes <= N_CANDIDATES:
+        return classes, proba
+    top = np.argpartition(-proba, N_CANDIDATES - 1, axis=1)[:, :N_CANDIDATES]
+    classes, proba = np.take_along_axis(classes, top, 1), np.take_along_axis(proba, top, 1)
+    given = queries.data.metadata.label[rows]
+    absent = (given >= 0) & ~(classes == given[:, None]).any(axis=1)
+    classes[absent, -1], proba[absent, -1] = given[absent], queries.sums.own_proba[rows[absent]]
+    return classes, proba
+
+
+def _out_of_fold_scores(
+    classifier: Discriminant | KernelRidge,
+    queries: Queries,
+    rows: np.ndarray,
+    candidates: np.ndarray,
+) -> np.ndarray:
+    """score × row × candidate"""
+    folds = queries.folds.of_row[rows]
+    scores = np.empty((*candidates.shape, classifier.fits[0].offsets.shape[1]), np.float32)
+    for fold in np.unique(folds):
+        at = np.flatnonzero(folds == fold)
+        features = classifier.features(queries.data.points, rows[at])
+        scores[at] = classifier.fits[fold].scores(features, candidates[at])
+    return np.moveaxis(scores, 2, 0)
 
 
 @dataclass(frozen=True)
-class Witnesses:
-    data: Dataset
-    sums: Sums
-    folds: np.ndarray
-    linear: views.View
-    ridge: views.View | None
+class Classifiers:
+    """Smoother classifiers beside the kernel posterior."""
+
+    discriminant: Discriminant
+    ridge: KernelRidge | None
     log_frequency: np.ndarray
 
-    @staticmethod
-    def fit(data: Dataset, sums: Sums, rng: np.random.Generator, runner: Runner) -> "Witnesses":
-        per_fold = data.n_classes * min(data.points.n_features, views.LINEAR_DIMENSIONS)
-        n_folds = int(np.clip(3e7 // per_fold, 3, FOLDS))
-        folds = _folds(data, n_folds, rng)
-        training = views.Training.draw(data, folds, n_folds, rng)
-        points = data.points
-        if points.metric == "cosine":  # Length often shows how typical a row is.
-            points = replace(points, metric="euclidean", centre=0 * points.centre)
-        linear = views.linear_view(training, points, rng, runner)
-        ridge = (
-            views.ridge_view(training, rng, runner)
-            if data.n_classes <= views.RIDGE_CLASSES
-            else None
+    @classmethod
+    def fit(cls, data: Dataset, folds: Folds, rng: np.random.Generator, runner: Runner) -> Self:
+        training = TrainingSample.draw(data, folds, rng)
+        linear = Discriminant.fit(training, rng, runner)
+        curved = (
+            KernelRidge.fit(training, rng, runner) if data.n_classes <= ridge.MAX_CLASSES else None
         )
-        counts = np.bincount(data.tags.label + 1, data.tags.vote, data.n_classes + 1)[1:]
-        return Witnesses(data, sums, folds, linear, ridge, np.log(counts / counts.mean() + 1e-4))
+        voters = data.voters
+        votes = np.bincount(data.metadata.label[voters], data.metadata.vote[voters], data.n_classes)
+        return cls(linear, curved, np.log(votes / votes.mean() + FREQUENCY_FLOOR))
 
-    @property
-    def n_free(self) -> int:
-        """How many of the candidates are chosen without a look at the given label."""
-        return self.data.n_classes if self.data.n_classes <= CANDIDATES else CANDIDATES - 1
-
-    def _candidates(self, rows: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        share = self.sums.share[rows]
-        classes = self.sums.kept_classes[rows]
-        if self.data.n_classes <= CANDIDATES:
-            return classes, share
-        top = np.argpartition(-share, CANDIDATES - 1, axis=1)[:, :CANDIDATES]
-        classes, share = np.take_along_axis(classes, top, 1), np.take_along_axis(share, top, 1)
-        absent = (given >= 0) & ~(classes == given[:, None]).any(axis=1)
-        classes[absent, -1], share[absent, -1] = given[absent], self.sums.own_share[rows[absent]]
-        return classes, share
-
-    def evidence(self, rows: np.ndarray) -> Evidence:
-        given, fold = self.data.tags.label[rows], self.folds[rows]
-        candidates, share = self._candidates(rows, given)
-        fitted = [self.linear, self.ridge] if self.ridge else [self.linear]
-        scores = np.empty((*candidates.shape, 3 if self.ridge else 1), np.float32)
-        for each in np.unique(fold):
-            at = np.flatnonzero(fold == each)
-            scores[at] = np.dstack([view.scores(rows[at], each, candidates[at]) for view in fitted])
-        # The discriminant is too sure far from a class, so its long gaps are compressed.
-        gap = scores[..., 0] - scores[:, : self.n_free, 0].max(axis=1, keepdims=True)
-        features = [np.log(share + 0.02 / self.data.n_classes), 40 * np.arcsinh(gap / 40)]
+    def evidence(self, queries: Queries, rows: np.ndarray) -> Evidence:
+        n_classes = queries.data.n_classes
+        candidates, proba = _candidates(queries, rows)
+        (linear,) = _out_of_fold_scores(self.discriminant, queries, rows, candidates)
+        gaps = linear - linear[:, : count_unbiased_candidates(n_classes)].max(axis=1, keepdims=True)
+        features = [
+            np.log(proba + KERNEL_FLOOR / n_classes),
+            LINEAR_GAP * np.arcsinh(gaps / LINEAR_GAP),
+        ]
         if self.ridge:
-            features += [
-                scores[..., 1],
-                scores[..., 2],
-                np.log(np.maximum(scores[..., 1], 0) + 0.03),
-            ]
+            light, heavy = _out_of_fold_scores(self.ridge, queries, rows, candidates)
+            features += [light, heavy, np.log(np.maximum(light, 0) + RIDGE_FLOOR)]
         features.append(self.log_frequency[candidates])
-        return Evidence(candidates, np.stack(features, axis=2, dtype=np.float32), given, fold)
+        stacked = np.stack(features, axis=2, dtype=np.float32)
+        given, fold = queries.data.metadata.label[rows], queries.folds.of_row[rows]
+        return Evidence(candidates, stacked, given, fold)

@@ -9,13 +9,27 @@ from typing import Any
 
 import numpy as np
 
-from annreg.cleaning.find import find_label_issues
-from annreg.cli import output
-from annreg.cli.dataset import Data, read_data
-from annreg.cli.main import OVER_TOLERANCE
+from annreg.api import check_accuracy, find_label_issues
+from annreg.cli.exit_codes import DONE, OVER_TOLERANCE
+from annreg.files import output
+from annreg.files.dataset import Columns, Data, read_data
 from annreg.inputs.options import Options
-from annreg.posterior import check_accuracy
-from annreg.report.decisions import apply_decisions
+from annreg.review.decisions import apply_decisions
+from annreg.review.thumbnails import require_pillow
+
+DEMO_NOISE_RATE, DEMO_NEIGHBORS = 0.1, 3
+
+
+def _read(arguments: Namespace) -> Data:
+    columns = Columns(
+        features=arguments.feature_columns,
+        label=arguments.label_column,
+        id=arguments.id_column,
+        text=arguments.text_column,
+        image=arguments.image_column,
+        group=arguments.group_column,
+    )
+    return read_data(arguments.features, arguments.labels, columns, arguments.encoding)
 
 
 @contextmanager
@@ -37,10 +51,8 @@ def _engine_options(arguments: Namespace, data: Data) -> Iterator[dict[str, Any]
 def clean(arguments: Namespace) -> int:
     inputs = [arguments.features, arguments.labels, *arguments.decisions]
     output.check_targets(arguments.output, [arguments.report, arguments.save], inputs)
-    data = read_data(arguments)
+    data = _read(arguments)
     if arguments.report and "image" in data.carried:
-        from annreg.report.page import require_pillow
-
         require_pillow()
     labels, decisions = apply_decisions(arguments.decisions, data.labels, data.carried.get("id"))
     with _engine_options(arguments, data) as options:
@@ -72,15 +84,15 @@ def clean(arguments: Namespace) -> int:
         if arguments.json
         else f"{found}\nWrote {', '.join(written)}"
     )
-    return 0
+    return DONE
 
 
 def check(arguments: Namespace) -> int:
-    data = read_data(arguments)
+    data = _read(arguments)
     with _engine_options(arguments, data) as options:
         accuracy = check_accuracy(data.X, data.labels, arguments.n_rows, **options)
     print(json.dumps(asdict(accuracy)) if arguments.json else accuracy)
-    return OVER_TOLERANCE if accuracy.mean_error > arguments.tolerance else 0
+    return OVER_TOLERANCE if accuracy.mean_error > arguments.tolerance else DONE
 
 
 def demo(arguments: Namespace) -> int:
@@ -89,16 +101,16 @@ def demo(arguments: Namespace) -> int:
     output.check_targets(None, [arguments.report], [])
     X, truth = load_digits(return_X_y=True)
     rng = np.random.default_rng(0)
-    spoiled = rng.random(len(truth)) < 0.1
+    spoiled = rng.random(len(truth)) < DEMO_NOISE_RATE
     y = np.where(spoiled, (truth + rng.integers(1, 10, len(truth))) % 10, truth)
     print(
         f"{len(y):,} handwritten digits, {spoiled.sum()} of them with a label spoiled on purpose.\n"
     )
     found = find_label_issues(X, y)
-    print(found, found.explain(int(found.ranking()[0]), 3), sep="\n\n")
+    print(found, found.explain(int(found.ranking()[0]), DEMO_NEIGHBORS), sep="\n\n")
     print(
         f"\nWrong labels: {spoiled.sum()} before cleaning, {np.sum(found.labels != truth)} after."
     )
     if arguments.report:
         print("Wrote", found.report(arguments.report))
-    return 0
+    return DONE

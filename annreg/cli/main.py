@@ -1,151 +1,24 @@
-"""Arguments and exit codes. Nothing heavy is imported here, so that --help is instant."""
+"""Runs a command, and turns its failures into one line and an exit code."""
 
-import argparse
+import logging
 import sys
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NoReturn
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from annreg import __version__
-
-OVER_TOLERANCE, BAD_INPUT, NO_ROOM, INTERRUPTED = 1, 2, 3, 130
-EPILOG = """examples:
-  annreg clean data.parquet -o findings.csv --report report.html
-  annreg clean data.parquet -o corrected.csv --decisions decisions.json
-  annreg check vectors.npy labels.csv --label-column intent
-
-exit codes:
-  0 done; 1 check found the error over the tolerance; 2 bad arguments or input;
-  3 out of memory or disk, or another system error; 130 interrupted"""
+from annreg.cli.arguments import build_parser
+from annreg.cli.exit_codes import BAD_INPUT, INTERRUPTED, NO_ROOM
 
 
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(
-            **settings, epilog=EPILOG, formatter_class=argparse.RawDescriptionHelpFormatter
-        )
-
-    def error(self, message: str) -> NoReturn:
-        self.exit(BAD_INPUT, f"annreg: error: {message} (see {self.prog} --help)\n")
-
-
-def sigma(text: str) -> float | str:
-    return text if text in ("auto", "paper") else float(text)
-
-
-def _add_data_arguments(parser: argparse.ArgumentParser, metric: str) -> None:
-    add = parser.add_argument
-    add(
-        "features",
-        metavar="FEATURES",
-        type=Path,
-        help=".npy, .npz, CSV, or a Parquet file or folder",
-    )
-    add(
-        "labels",
-        metavar="LABELS",
-        type=Path,
-        nargs="?",
-        help="a second file, if FEATURES has no labels",
-    )
-    add("--json", action="store_true", help="print the summary as JSON")
-    add(
-        "--progress",
-        action=argparse.BooleanOptionalAction,
-        help="bars on stderr (default: in a terminal)",
-    )
-
-    add = parser.add_argument_group("columns, or arrays of an .npz").add_argument
-    add("--label-column", metavar="NAME", help="default: label, class, target, category or y")
-    add(
-        "--feature-columns",
-        metavar="NAME",
-        nargs="+",
-        help="names or patterns such as 'dim_*' (default: the list column, or the numeric ones)",
-    )
-    add("--id-column", metavar="NAME", help="carried to the output (default: id)")
-    add("--text-column", metavar="NAME", help="carried, and shown in the report (default: text)")
-    add(
-        "--image-column",
-        metavar="NAME",
-        help="image paths, relative to the table (default: image_path)",
-    )
-    add("--group-column", metavar="NAME", help="rows of one group do not vouch for each other")
-    add("--encoding", default="utf-8-sig", help="of CSV files (default: UTF-8)")
-
-    add = parser.add_argument_group("kernel sums").add_argument
-    add("--sigma", type=sigma, default="auto", help="auto (default), paper, or a number")
-    add(
-        "--metric",
-        choices=("auto", "euclidean", "cosine", "standardized"),
-        default=metric,
-        help=f"default: {metric}",
-    )
-    add(
-        "--method", choices=("auto", "exact", "approx", "knn"), default="auto", help="default: auto"
-    )
-    add(
-        "--tolerance",
-        type=float,
-        default=0.02,
-        help="mean error that approx aims under (default: 0.02)",
-    )
-    add("--n-neighbors", type=int, default=32, metavar="K", help="default: 32")
-    add("--index", metavar="FACTORY", help="a FAISS factory string, for knn")
-    add("--seed", type=int, default=0, dest="random_state", metavar="N", help="default: 0")
-
-    add = parser.add_argument_group("resources").add_argument
-    add("--n-jobs", type=int, metavar="N", help="threads (default: all cores)")
-    add("--memory-limit", metavar="SIZE", help="such as 4GB (default: 60%% of what is available)")
-    add("--scratch-dir", type=Path, metavar="DIR", help="for arrays beyond the memory limit")
-    add(
-        "--checkpoint",
-        type=Path,
-        metavar="DIR",
-        help="keep finished blocks here, and resume from them",
-    )
-    add("--scheduler", metavar="ADDRESS", help="spread the work over this Dask cluster")
-
-
-def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="annreg", description="Find and fix wrong labels in embedding datasets.")
-    parser.add_argument("--version", action="version", version=f"annreg {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(name: str, purpose: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=purpose, description=purpose)
-
-    demo = command("demo", "spoil some labels of scikit-learn's digits, then find them")
-    demo.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report")
-
-    clean = command("clean", "find wrong labels, and write a table with a verdict on each row")
-    add = clean.add_argument
-    add("-o", "--output", type=Path, required=True, metavar="OUT", help="a .parquet or .csv file")
-    add("--report", type=Path, metavar="FILE", help="write an HTML page for reviewing the suspects")
-    add(
-        "--decisions",
-        type=Path,
-        metavar="FILE",
-        action="append",
-        default=[],
-        help="apply a report's decisions and trust those rows; repeat for several",
-    )
-    add(
-        "--threshold",
-        type=float,
-        default=0.5,
-        metavar="P",
-        help="flag above this error probability (default: 0.5)",
-    )
-    add("--save", type=Path, metavar="FILE", help="store the whole result for annreg.load")
-    _add_data_arguments(clean, "auto")
-
-    check = command("check", "measure the approximation against exact sums")
-    check.add_argument(
-        "--n-rows", type=int, default=1000, metavar="N", help="rows to check (default: 1000)"
-    )
-    _add_data_arguments(check, "euclidean")
-    return parser
+@contextmanager
+def _notes_on_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("annreg"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("annreg: %(message)s"))
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -153,7 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         from annreg.cli import commands
 
-        return int(getattr(commands, arguments.command)(arguments))
+        with _notes_on_stderr():
+            return int(getattr(commands, arguments.command)(arguments))
     except KeyboardInterrupt:
         print("annreg: interrupted", file=sys.stderr)
         return INTERRUPTED

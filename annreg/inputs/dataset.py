@@ -1,47 +1,64 @@
-"""Points with their votes: all that the kernel sums need to know."""
+"""Points with their labels and votes: all that the kernel sums need to know."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from annreg.inputs.points import Points, Rows
+from annreg.inputs.exclusion import is_excluded
+from annreg.inputs.labels import UNLABELLED
+from annreg.inputs.points import Points
+from annreg.runtime.blocks import Rows
 
 
-class Tags(NamedTuple):
-    """Two rows that share a ``group`` or a ``copy`` number do not see each other."""
-
-    label: np.ndarray  # class number, or -1
+class RowMetadata(NamedTuple):
+    label: np.ndarray  # class number, or UNLABELLED
     vote: np.ndarray  # weight, 0 for a row that casts none
     group: np.ndarray
-    copy: np.ndarray
+    copy: np.ndarray  # the same number for copies of one row
 
-    def take(self, rows: Rows) -> "Tags":
-        return Tags(*(values[rows] for values in self))
+    def take(self, rows: Rows) -> "RowMetadata":
+        return RowMetadata(*(values[rows] for values in self))
+
+    def may_vouch(self, rows: np.ndarray, queries: "RowMetadata") -> np.ndarray:
+        """Whether these rows count for the queries. The two broadcast against each other."""
+        return ~is_excluded(self.group[rows], self.copy[rows], queries.group, queries.copy)
 
 
 @dataclass(frozen=True)
 class Dataset:
     points: Points
-    tags: Tags
+    metadata: RowMetadata
     n_classes: int
 
     def __len__(self) -> int:
         return len(self.points)
 
+    @property
+    def voters(self) -> np.ndarray:
+        return np.flatnonzero(self.metadata.vote)
+
+    def one_of_each_copy(self, rows: np.ndarray) -> np.ndarray:
+        """The rows, in order, without those that copy an earlier one."""
+        first = np.full(self.metadata.copy.max() + 1, -1, np.int32)
+        first[self.metadata.copy[rows[::-1]]] = rows[::-1]
+        return np.sort(first[first >= 0])
+
     def subset(self, rows: np.ndarray) -> Self:
         points = self.points.with_rows(self.points.raw[rows])
-        return replace(self, points=points, tags=self.tags.take(rows))
+        return replace(self, points=points, metadata=self.metadata.take(rows))
 
     def with_copies(self, copy: np.ndarray, one_vote: bool) -> Self:
         """Rows with the same ``copy`` number do not see each other, and may share one vote."""
-        vote = self.tags.vote
+        vote = self.metadata.vote
         if one_vote:
-            vote = vote / np.maximum(np.bincount(copy, vote > 0), 1)[copy]
-        return replace(self, tags=self.tags._replace(copy=copy, vote=vote))
+            n_voting_copies = np.bincount(copy, vote > 0)
+            vote = vote / np.maximum(n_voting_copies, 1)[copy]
+        return replace(self, metadata=self.metadata._replace(copy=copy, vote=vote))
 
-    def new_points(self, raw: np.ndarray) -> Self:
-        """Unlabelled rows in the same space, which see every row of this set."""
-        none = np.full(len(raw), -1, np.int32)
-        tags = Tags(none, np.zeros(len(raw)), none, none)
-        return replace(self, points=self.points.with_rows(raw), tags=tags)
+    def new_points(self, raw: np.ndarray, label: np.ndarray | None = None) -> Self:
+        """Other rows in the same space, which see every row of this set and cast no vote."""
+        no_group = np.full(len(raw), -1, np.int32)
+        label = np.full(len(raw), UNLABELLED, np.int32) if label is None else label
+        metadata = RowMetadata(label, np.zeros(len(raw)), no_group, no_group)
+        return replace(self, points=self.points.with_rows(raw), metadata=metadata)

@@ -7,12 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from annreg.inputs.features import require_one_length, stack_vectors
+from annreg.inputs.vectors import require_one_length, stack_vectors
+
+PEEKED_ROWS = 100  # of a column of objects, enough to get past a few missing values
 
 
 def holds_vectors(column: nw.Series[Any]) -> bool:
     if column.dtype == nw.Object:
-        return any(isinstance(value, list | tuple | np.ndarray) for value in column.head(100))
+        return any(
+            isinstance(value, list | tuple | np.ndarray) for value in column.head(PEEKED_ROWS)
+        )
     return column.dtype in (nw.List, nw.Array)
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from annreg.inputs.features import from_tensor, is_instance, name_rows
+from annreg.inputs.containers import from_tensor, is_instance, is_pandas
+from annreg.inputs.messages import name_rows
 
 UNLABELLED = -1
 ONE_LABEL = (
@@ -26,14 +27,20 @@ class Labels:
         labels[where] = self.classes[codes[where]]
         return labels
 
+    def rows_labelled_as(self, where: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """For each row itself or, where replaced, a row that was given its new label.
+
+        Taking these rows from the caller's own y relabels it and keeps its type.
+        """
+        rows = np.arange(len(self.codes))
+        example = np.empty(len(self.classes) + 1, np.intp)  # The last place is UNLABELLED's.
+        example[self.codes] = rows
+        return np.where(where, example[codes], rows)
+
 
 def shared_index(**inputs: Any) -> Any:
     """The pandas index of the inputs that have one, or None."""
-    indexes = [
-        (name, value.index)
-        for name, value in inputs.items()
-        if is_instance(value, "pandas", "Series") or is_instance(value, "pandas", "DataFrame")
-    ]
+    indexes = [(name, value.index) for name, value in inputs.items() if is_pandas(value)]
     for name, index in indexes[1:]:
         if len(index) == len(indexes[0][1]) and not index.equals(indexes[0][1]):
             raise ValueError(

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from annreg.inputs.points import METRICS
+from annreg import defaults
 from annreg.runtime.runner import Runner
 from annreg.runtime.workspace import Workspace, parse_memory
 
-METHODS = ("auto", "exact", "approx", "knn")
+SEED_LIMIT = 2**31  # FAISS takes its seed as an int32.
 
 
 class Effort(NamedTuple):
@@ -34,6 +34,11 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
+def check_threshold(threshold: float) -> None:
+    if not 0 <= threshold <= 1:
+        raise ValueError(f"threshold must lie between 0 and 1, not {threshold!r}.")
+
+
 def _is_positive(value: Any) -> bool:
     return isinstance(value, Real) and 0 < float(value) < math.inf
 
@@ -42,14 +47,14 @@ def _is_positive(value: Any) -> bool:
 class Options:
     """See :func:`annreg.loo_posterior` for their meaning."""
 
-    sigma: float | str = "auto"
-    metric: str = "euclidean"
-    method: str = "auto"
-    tolerance: float = 0.02
-    n_neighbors: int = 32
+    sigma: float | str = defaults.SIGMA
+    metric: str = defaults.METRIC
+    method: str = defaults.METHOD
+    tolerance: float = defaults.TOLERANCE
+    n_neighbors: int = defaults.N_NEIGHBORS
     index: Any = None
     effort: Effort | None = None
-    random_state: Any = 0
+    random_state: Any = defaults.RANDOM_STATE
     n_jobs: int | None = None
     progress: bool | None = None
     memory_limit: float | str | None = None
@@ -63,10 +68,10 @@ class Options:
         return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
 
     def __post_init__(self) -> None:
-        check_choice("metric", self.metric, (*METRICS, "auto"))
-        check_choice("method", self.method, METHODS)
+        check_choice("metric", self.metric, (*defaults.METRICS, "auto"))
+        check_choice("method", self.method, defaults.METHODS)
         check_count("n_neighbors", self.n_neighbors)
-        if not _is_positive(self.sigma) and str(self.sigma) not in ("auto", "paper"):
+        if not _is_positive(self.sigma) and str(self.sigma) not in defaults.SIGMA_RULES:
             raise ValueError(
                 f"sigma must be 'auto', 'paper' or a positive finite number, not {self.sigma!r}."
             )
@@ -88,8 +93,8 @@ class Options:
         if isinstance(self.random_state, Integral):
             check_count("random_state", self.random_state, least=0)
         if isinstance(self.random_state, np.random.RandomState):
-            return int(self.random_state.randint(2**31))
-        return int(np.random.default_rng(self.random_state).integers(2**31))
+            return int(self.random_state.randint(SEED_LIMIT))
+        return int(np.random.default_rng(self.random_state).integers(SEED_LIMIT))
 
     def runner(self) -> Runner:
         n_threads = int(self.n_jobs or -1)

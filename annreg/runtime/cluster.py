@@ -13,10 +13,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from annreg.runtime.runner import Runner, in_order, one_blas_thread, spans
+from annreg.runtime.blocks import batches
+from annreg.runtime.threads import in_order, one_blas_thread
 from annreg.runtime.workspace import Workspace, file_position
 
-INLINE_BYTES = 1 << 20
+INLINE_BYTES = 1 << 20  # Smaller arrays are cheaper to pickle than to map.
+QUEUED_TASKS = 8  # for each worker thread, to hide the round trips to the scheduler
 _loaded: dict[str, Callable[[Any], Any]] = {}
 
 
@@ -27,12 +29,12 @@ def _mapped(
     return np.ndarray(shape, dtype, np.memmap(path, np.uint8, "c"), offset, strides)
 
 
-def _call(recipe: str, block: Any) -> Any:
-    function = _loaded.get(recipe)
+def _call(pickle_path: str, block: Any) -> Any:
+    function = _loaded.get(pickle_path)
     if function is None:
         _loaded.clear()
-        with open(recipe, "rb") as file:
-            function = _loaded[recipe] = pickle.load(file)
+        with open(pickle_path, "rb") as file:
+            function = _loaded[pickle_path] = pickle.load(file)
     with one_blas_thread():
         return function(block)
 
@@ -55,10 +57,9 @@ class _FileRows:
             file.write(np.ascontiguousarray(chunk).data)
 
 
-def spool(array: Any, runner: Runner) -> np.ndarray:
+def store_dask_array(array: Any, workspace: Workspace, client: Any) -> np.ndarray:
     """A Dask array as a mapped scratch file, each chunk written by the worker that holds it."""
-    mapped = runner.workspace.empty(array.shape, array.dtype, shared=True)
-    client = runner.cluster.client if runner.cluster else None
+    mapped = workspace.empty(array.shape, array.dtype, shared=True)
     if position := file_position(mapped):
         target = _FileRows(position[0], array.shape, array.dtype)
         array.rechunk({1: -1}).store(target, lock=False, scheduler=client)
@@ -83,13 +84,13 @@ class Cluster:
             )
 
     def map(self, function: Callable[[Any], Any], blocks: Sequence[Any]) -> Iterator[Any]:
-        recipe = os.path.join(self.folder, uuid.uuid4().hex)
-        with open(recipe, "wb") as file:
+        pickle_path = os.path.join(self.folder, uuid.uuid4().hex)
+        with open(pickle_path, "wb") as file:
             _ByReference(file, self).dump(function)
         yield from in_order(
-            lambda block: self.client.submit(_call, recipe, block, pure=False),
+            lambda block: self.client.submit(_call, pickle_path, block, pure=False),
             blocks,
-            8 * self.n_threads,
+            QUEUED_TASKS * self.n_threads,
         )
 
     def release(self) -> None:
@@ -102,7 +103,7 @@ class Cluster:
         if position is None or not self._all_can_read(position[0]):
             if id(array) not in self._copies:
                 copy = self.workspace.empty(array.shape, array.dtype, shared=True)
-                for rows in spans(len(array), 65536):
+                for rows in batches(len(array)):
                     copy[rows] = array[rows]
                 self._copies[id(array)] = array, copy  # Holding the array keeps its id unique.
             array = self._copies[id(array)][1]

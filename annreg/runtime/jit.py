@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.extending import register_jitable
 
 # Kernels use infinity for "no neighbour", so the flags that assume finite values are left out.
 FAST_MATH = {"reassoc", "contract", "nsz"}
@@ -32,3 +33,8 @@ def inlined(function: Callable[..., Any]) -> Any:
     """A compiled function that only kernels call."""
     settings: dict[str, Any] = _SETTINGS | {"no_cpython_wrapper": True}
     return numba.njit(forceinline=True, **settings)(function)
+
+
+def shared_with_python(function: Callable[..., Any]) -> Any:
+    """A function that kernels inline, and that Python calls as it is, on whole arrays."""
+    return register_jitable(forceinline=True)(function)

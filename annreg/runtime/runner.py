@@ -4,68 +4,23 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
-from functools import lru_cache, partial
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any, Self, TypeVar
 
-from threadpoolctl import ThreadpoolController
+import numpy as np
 from tqdm import tqdm
 
 from annreg.runtime.checkpoint import Arrays, Checkpoint
+from annreg.runtime.cluster import Cluster, store_dask_array
+from annreg.runtime.threads import in_order, obey, one_blas_thread
 from annreg.runtime.workspace import Workspace
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
-_thread = threading.local()
-
-
-def spans(n_rows: int, size: int) -> list[slice]:
-    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
-
-
-def stop_if_cancelled() -> None:
-    """Called inside long blocks, so that Ctrl-C need not wait for their end."""
-    if hasattr(_thread, "cancelled") and _thread.cancelled.is_set():
-        raise CancelledError
-
-
-@lru_cache(1)
-def _libraries(n_modules: int) -> ThreadpoolController:
-    """Finding them takes longer than a small job, and only an import can add one."""
-    return ThreadpoolController()
-
-
-def one_blas_thread() -> Any:
-    return _libraries(len(sys.modules)).limit(limits=1, user_api="blas")
-
-
-@contextmanager
-def faiss_threads(n_threads: int) -> Iterator[None]:
-    """FAISS's limit belongs to the calling thread, so each thread that uses it sets its own."""
-    import faiss
-
-    before = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(n_threads)
-    try:
-        yield
-    finally:
-        faiss.omp_set_num_threads(before)
-
-
-def in_order(submit: Callable[[Any], Any], blocks: Iterable[Any], ahead: int) -> Iterator[Any]:
-    """Results of the futures that ``submit`` makes, with few enough pending to bound memory."""
-    pending: deque[Any] = deque()
-    try:
-        for block in blocks:
-            pending.append(submit(block))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        for future in pending:
-            future.cancel()
+# Blocks that are queued for each thread: enough to keep it busy, few enough to bound memory.
+QUEUED_BLOCKS = 4
 
 
 class Runner:
@@ -77,11 +32,7 @@ class Runner:
         self.n_threads = n_threads
         self.workspace = workspace
         self.checkpoint: Checkpoint | None = None
-        self.cluster = None
-        if client is not None:
-            from annreg.runtime.cluster import Cluster
-
-            self.cluster = Cluster(client, workspace)
+        self.cluster = None if client is None else Cluster(client, workspace)
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         self._bar = partial(
             tqdm,
@@ -99,9 +50,7 @@ class Runner:
         if self.cluster:
             self._exit.callback(self.cluster.release)
         self._exit.enter_context(one_blas_thread())
-        self._pool = ThreadPoolExecutor(
-            self.n_threads, initializer=lambda: setattr(_thread, "cancelled", cancelled)
-        )
+        self._pool = ThreadPoolExecutor(self.n_threads, initializer=partial(obey, cancelled))
         self._exit.callback(self._pool.shutdown, cancel_futures=True)
         self._exit.callback(cancelled.set)
         return self
@@ -121,7 +70,7 @@ class Runner:
     ) -> Iterable[Result]:
         """``function`` of each block, in order, on this machine's threads."""
         results = in_order(
-            lambda block: self._pool.submit(function, block), blocks, 4 * self.n_threads
+            lambda block: self._pool.submit(function, block), blocks, QUEUED_BLOCKS * self.n_threads
         )
         return self.watch(results, title, len(blocks)) if title else results
 
@@ -130,6 +79,9 @@ class Runner:
     ) -> None:
         """``map`` for functions that write their results in place."""
         deque(self.map(function, blocks, title), maxlen=0)
+
+    def scratch_copy(self, dask_array: Any) -> np.ndarray:
+        return store_dask_array(dask_array, self.workspace, self.cluster and self.cluster.client)
 
     def stage(
         self, function: Callable[[Block], Arrays], blocks: Sequence[Block], title: str

@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 from numpy.typing import DTypeLike
 
-SAFE_SHARE = 0.6
+DEFAULT_MEMORY_FRACTION = 0.6  # The rest is for temporaries, and for the caller.
 UNITS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -33,7 +33,7 @@ def available_memory() -> int:
 
 def parse_memory(limit: float | str | None) -> int:
     if limit is None:
-        return int(SAFE_SHARE * available_memory())
+        return int(DEFAULT_MEMORY_FRACTION * available_memory())
     match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?) *([kmgt]i?)?b?", str(limit).strip().lower())
     if not match:
         raise ValueError(f"memory_limit must be bytes or a size such as '4GB', not {limit!r}.")

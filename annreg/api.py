@@ -1,0 +1,168 @@
+"""The public functions."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from annreg import defaults
+from annreg.accuracy import Accuracy
+from annreg.cleaning.findings import examine
+from annreg.engines.sums import KernelSums
+from annreg.inputs.arguments import read_inputs
+from annreg.inputs.labels import Labels, as_mask
+from annreg.inputs.options import Effort, Options, check_count, check_threshold
+from annreg.planning.plan import Plan, make_plan
+from annreg.results.issues import LabelIssues
+from annreg.results.posterior import Posterior
+
+FLOAT32_UNITS = 1e-20, 1e20  # In units beyond these, float32 distances could vanish or overflow.
+
+
+def _posterior(plan: Plan, labels: Labels, sums: KernelSums) -> Posterior:
+    """Takes ``sums`` over, and brings its distances to the metric's units."""
+    points, distances = plan.data.points, sums.distances
+    if not FLOAT32_UNITS[0] < points.unit_length < FLOAT32_UNITS[1]:
+        distances = distances.astype(np.float64)
+    distances *= points.unit_length
+    sums = sums._replace(distances=distances)
+    return Posterior(plan.sigma, points.metric, plan.engine.effort, plan.accuracy, labels, sums)
+
+
+def loo_posterior(
+    X: Any,
+    y: Any,
+    *,
+    sigma: float | str = defaults.SIGMA,
+    metric: str = defaults.METRIC,
+    method: str = defaults.METHOD,
+    tolerance: float = defaults.TOLERANCE,
+    n_neighbors: int = defaults.N_NEIGHBORS,
+    index: Any = None,
+    effort: Effort | None = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    random_state: Any = defaults.RANDOM_STATE,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    memory_limit: float | str | None = None,
+    scratch_dir: str | os.PathLike[str] | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    client: Any = None,
+) -> Posterior:
+    """Jankowski's leave-one-out class posterior, with the kernel ``exp(-|a - b|² / sigma)``.
+
+    Parameters
+    ----------
+    X : array-like of shape (rows, features)
+        Any real dtype: an array or memmap, a data frame, a CPU tensor or a Dask array.
+    y : array-like of shape (rows,)
+        Labels of any kind. None or NaN is unlabelled: the row gets a posterior but casts no vote.
+    sigma : "auto", "paper" or float
+        "auto" has the best leave-one-out likelihood, allowing for wrong labels. "paper" is D²/N.
+    metric : "euclidean", "cosine", "standardized" or "auto"
+        "cosine" is Euclidean on unit rows, and "standardized" on columns of unit variance.
+        "auto" picks by likelihood, unless sigma is a number.
+    method : "auto", "exact", "approx" or "knn"
+        "approx" meets ``tolerance``, going exact if it has to. "knn" sums over the neighbours
+        alone. "auto" is the faster of "exact" and "approx", or "knn" if ``index`` is given.
+    tolerance : float
+        The mean total-variation error that "approx" aims under.
+    n_neighbors : int
+        How many neighbours are kept for each row.
+    index : str or faiss.Index, optional
+        For "knn", a factory string or an index that holds X in order. For "approx", an
+        inverted-file index or string whose number of cells is to be used.
+    effort : Effort, optional
+        A fixed effort for "approx", in place of one that meets ``tolerance``.
+    groups : array-like of shape (rows,), optional
+        Rows of one group do not vouch for each other.
+    sample_weight : array-like of shape (rows,), optional
+        The weight of each row's vote.
+    random_state : int, NumPy generator or None
+    n_jobs : int, optional
+        Threads; all the cores by default.
+    progress : bool, optional
+        By default, bars appear for long work in a terminal or notebook.
+    memory_limit : bytes or a size such as "4GB", optional
+        Large arrays go to scratch files beyond it. By default, 60% of the available memory.
+    scratch_dir : path, optional
+        The folder for those files. With ``client``, all workers must share it.
+    checkpoint : path, optional
+        A folder for finished blocks, from which an interrupted run continues.
+    client : dask.distributed.Client, optional
+        Spreads the blocks over a cluster.
+    """
+    options = Options.among(locals())
+    with options.runner() as runner:
+        inputs = read_inputs(X, y, groups, sample_weight, runner)
+        plan = make_plan(inputs, options, runner)
+        return _posterior(plan, inputs.labels, plan.engine.leave_one_out(runner))
+
+
+def check_accuracy(
+    X: Any,
+    y: Any,
+    n_rows: int = defaults.CHECKED_ROWS,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    **options: Any,
+) -> Accuracy:
+    """Measure the approximation against exact sums, on ``n_rows`` rows that did not tune it.
+
+    Takes the options of :func:`loo_posterior`, but computes only the sampled rows. The method
+    ``"auto"`` means ``"approx"`` here, since exact sums leave nothing to check.
+    """
+    check_count("n_rows", n_rows)
+    chosen = Options(**options)
+    if chosen.method == "auto" and chosen.index is None:
+        chosen = replace(chosen, method="approx")
+    with chosen.runner() as runner:
+        inputs = read_inputs(X, y, groups, sample_weight, runner)
+        return make_plan(inputs, chosen, runner, n_checked=n_rows).accuracy
+
+
+def find_label_issues(
+    X: Any,
+    y: Any,
+    *,
+    trusted: Any = None,
+    threshold: float = defaults.THRESHOLD,
+    groups: Any = None,
+    sample_weight: Any = None,
+    metric: str = defaults.CLEANING_METRIC,
+    **options: Any,
+) -> LabelIssues:
+    """For each row, the probability that its label is wrong, and what the label should be.
+
+    Parameters
+    ----------
+    trusted : mask of shape (rows,), optional
+        Labels that have been verified. They vote, and are never flagged.
+    threshold : float
+        Rows whose error probability exceeds it are flagged.
+    metric : str
+        By default, whichever metric best predicts the labels.
+
+    X, y and the other options are those of :func:`annreg.loo_posterior`.
+    """
+    check_threshold(threshold)
+    chosen = Options(metric=metric, **options)
+    with chosen.runner() as runner:
+        inputs = read_inputs(X, y, groups, sample_weight, runner, trusted=trusted)
+        trusted = as_mask(trusted, "trusted", len(inputs.raw)) & (inputs.labels.codes >= 0)
+        plan = make_plan(inputs, chosen, runner, for_cleaning=True)
+        findings = examine(plan.engine, trusted, threshold, plan.seed, runner)
+    return LabelIssues(
+        posterior=_posterior(plan, inputs.labels, findings.sums),
+        verdicts=findings.verdicts,
+        is_issue=findings.verdicts.error_probability > threshold,
+        outlier_score=findings.outlier_score,
+        duplicate_group=findings.duplicate_group,
+        duplicate_conflict=findings.duplicate_conflict,
+        trusted=trusted,
+        index=inputs.index,
+        model=findings.model,
+    )

@@ -1,0 +1,51 @@
+"""Rows that hold values for a few of many columns, as two arrays of one shape."""
+
+import numpy as np
+import scipy.sparse
+
+from annreg.runtime.blocks import batches
+from annreg.runtime.workspace import require_memory
+
+SORTED_ROWS = 4096  # at a time, since argsort takes eight bytes a value
+
+
+def rows_to_csr(
+    values: np.ndarray, columns: np.ndarray, keep: np.ndarray, n_columns: int
+) -> scipy.sparse.csr_array:
+    starts = np.concatenate([[0], np.cumsum(keep.sum(axis=1))])
+    starts = starts.astype(np.int32 if starts[-1] <= np.iinfo(np.int32).max else np.int64)
+    return scipy.sparse.csr_array((values[keep], columns[keep], starts), (len(values), n_columns))
+
+
+def dense_probabilities(
+    proba: np.ndarray, columns: np.ndarray, n_classes: int, what: str, instead: str
+) -> np.ndarray:
+    """The classes that were not kept split what is left evenly.
+
+    If that does not fit in memory, the error says ``what`` was asked for and what to use instead.
+    """
+    n_rows, n_kept = proba.shape
+    require_memory(
+        n_rows * n_classes * proba.itemsize, f"{what} of {n_rows:,} × {n_classes:,}", instead
+    )
+    remainder = np.maximum(1 - proba.sum(axis=1, keepdims=True), 0)
+    dense = np.empty((n_rows, n_classes), proba.dtype)
+    dense[:] = remainder / max(n_classes - n_kept, 1)
+    np.put_along_axis(dense, columns, proba, axis=1)
+    return dense
+
+
+def largest_of_rows(
+    values: np.ndarray, columns: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's ``count`` largest values, largest first, and their columns."""
+    order = np.empty((len(values), min(count, values.shape[1])), np.intp)
+    for rows in batches(len(values), SORTED_ROWS):
+        order[rows] = np.argsort(-values[rows], axis=1)[:, :count]
+    return np.take_along_axis(values, order, axis=1), np.take_along_axis(columns, order, axis=1)
+
+
+def is_among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each int32 of ``values``, whether the same row of ``others`` holds it."""
+    row_offsets = np.arange(len(values), dtype=np.int64)[:, None] << 32
+    return np.isin(values + row_offsets, others + row_offsets)

@@ -1,0 +1,1 @@
+"""What the neighbours show beside the labels: duplicates and outliers."""

@@ -1,0 +1,76 @@
+"""How far a row lies from its neighbours, by the standard of the fitted rows."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from annreg.engines.sums import KernelSums
+from annreg.runtime.blocks import batches, strided_sample
+
+NEAREST = 8  # A stray handful of rows is still isolated.
+SMALLEST_ISOLATION = 1e-30  # Its logarithm is needed.
+SAMPLED_ROWS = 100_000  # Plenty for quantiles.
+ONE_SIGMA_QUANTILE = 0.84
+MIN_SPREAD = 0.02  # of log distances, so that a regular grid has no outliers
+
+
+def _isolation(sums: KernelSums) -> np.ndarray:
+    """The mean distance to the nearest rows."""
+    isolation = np.empty(sums.n_rows, np.float32)
+    for rows in batches(len(isolation)):
+        near = sums.distances[rows, :NEAREST]
+        exists = np.isfinite(near)
+        isolation[rows] = near.sum(axis=1, where=exists) / np.maximum(exists.sum(axis=1), 1)
+    return np.maximum(isolation, SMALLEST_ISOLATION)
+
+
+def _beyond_neighbors(own: np.ndarray, fitted: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
+    """Each row's log isolation, less the mean of its neighbours'."""
+    excess = np.empty_like(own)
+    for rows in batches(len(own)):
+        excess[rows] = own[rows] - fitted[neighbors[rows, :NEAREST]].mean(axis=1)
+    return excess
+
+
+class _RobustScale(NamedTuple):
+    median: np.float32
+    spread: np.float32
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> Self:
+        sample = values[strided_sample(len(values), SAMPLED_ROWS)]
+        median, high = np.quantile(sample, [0.5, ONE_SIGMA_QUANTILE])
+        return cls(np.float32(median), np.float32(max(high - median, MIN_SPREAD)))
+
+    def z_scores(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.median) / self.spread
+
+
+@dataclass(frozen=True)
+class OutlierModel:
+    log_isolation: np.ndarray  # of each fitted row
+    median_isolation: np.float64
+    overall: _RobustScale
+    local: _RobustScale
+
+    @classmethod
+    def fit(cls, sums: KernelSums) -> Self:
+        isolation = _isolation(sums)
+        logs = np.log(isolation)
+        local = _RobustScale.fit(_beyond_neighbors(logs, logs, sums.neighbors))
+        return cls(logs, np.float64(np.median(isolation)), _RobustScale.fit(logs), local)
+
+    def scores(self, sums: KernelSums) -> np.ndarray:
+        """From 0 to 1, with 0.5 for a typical row."""
+        isolation = _isolation(sums)
+        return isolation / (isolation + self.median_isolation)
+
+    def z_scores(self, sums: KernelSums) -> np.ndarray:
+        """High only for a row that is isolated both among all rows and beside its neighbours.
+
+        The thin edge of a cloud is far from others too, but so are its neighbours.
+        """
+        logs = np.log(_isolation(sums))
+        excess = _beyond_neighbors(logs, self.log_isolation, sums.neighbors)
+        return np.minimum(self.overall.z_scores(logs), self.local.z_scores(excess))

@@ -1,0 +1,67 @@
+"""Linear discriminant analysis, which stays steady under heavy label noise."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from annreg.cleaning.cross_fitting import LinearFit, Moments, TrainingSample
+from annreg.inputs.points import Points
+from annreg.runtime.blocks import strided_sample
+from annreg.runtime.runner import Runner
+
+MAX_FEATURES = 768  # Wider rows are projected at random, since the solve is cubic.
+SCALE_ROWS = 1024  # Plenty for medians.
+MAX_SCALE = 1e20  # Keeps float32 finite.
+MAX_DEVIATIONS = 30  # One wild row must not own the covariance.
+# The covariance is shrunk toward a sphere by this much, plus features over rows.
+MIN_SHRINKAGE, MAX_SHRINKAGE = 0.05, 0.9
+MIN_VARIANCE = 1e-6  # for classes that are single points
+
+
+def _solve(moments: Moments) -> LinearFit:
+    gram, sums, class_weights = moments
+    n_features, total_weight = len(gram), class_weights.sum()
+    means = sums / class_weights[:, None]
+    covariance = (gram - sums.T @ means) / total_weight
+    shrinkage = min(MAX_SHRINKAGE, MIN_SHRINKAGE + n_features / total_weight)
+    sphere = max(np.trace(covariance) / n_features, MIN_VARIANCE) * np.eye(n_features)
+    weights = np.linalg.solve((1 - shrinkage) * covariance + shrinkage * sphere, means.T).T
+    return LinearFit(weights[:, None], -0.5 * np.vecdot(weights, means)[:, None])
+
+
+def _with_lengths(points: Points) -> Points:
+    """Length often shows how typical a row is, even where cosine is the better metric."""
+    return replace(points.uncentred(), metric="euclidean") if points.metric == "cosine" else points
+
+
+@dataclass(frozen=True)
+class Discriminant:
+    centre: np.ndarray
+    scale: np.float32
+    projection: np.ndarray | None
+    fits: list[LinearFit]  # for each fold
+
+    @classmethod
+    def fit(cls, training: TrainingSample, rng: np.random.Generator, runner: Runner) -> Self:
+        points = training.data.points
+        rows = training.rows[strided_sample(len(training.rows), SCALE_ROWS)]
+        sample = _with_lengths(points).take(rows, np.float64)
+        centre, n_features = np.median(sample, axis=0), points.n_features
+        deviation = np.median(np.linalg.norm(sample - centre, axis=1)) / np.sqrt(n_features) or 1.0
+        projection = None
+        if n_features > MAX_FEATURES:
+            projection = rng.standard_normal((n_features, MAX_FEATURES), np.float32)
+            projection /= n_features**0.5
+        scale = np.float32(min(1 / deviation, MAX_SCALE))
+        unfitted = cls(centre.astype(np.float32), scale, projection, [])
+        fits = training.cross_fit(partial(unfitted.features, points), _solve, runner)
+        return replace(unfitted, fits=fits)
+
+    def features(self, points: Points, rows: np.ndarray) -> np.ndarray:
+        block = _with_lengths(points).take(rows)
+        block -= self.centre
+        block *= self.scale
+        np.clip(block, -MAX_DEVIATIONS, MAX_DEVIATIONS, out=block)
+        return block if self.projection is None else block @ self.projection

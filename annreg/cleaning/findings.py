@@ -1,0 +1,52 @@
+"""From an engine to all that is found about its rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from annreg.audit.duplicates import duplicate_groups
+from annreg.audit.outliers import OutlierModel
+from annreg.cleaning.evidence import Queries, count_folds
+from annreg.cleaning.fit import fit_model
+from annreg.cleaning.folds import Folds
+from annreg.cleaning.model import CleaningModel
+from annreg.cleaning.score import Scorer, Verdicts
+from annreg.defaults import THRESHOLD
+from annreg.engines.base import Engine
+from annreg.engines.sums import KernelSums
+from annreg.runtime.runner import Runner
+
+# A missed neighbour must not become a flag. So rows from this fraction of the threshold are
+# summed again, with this many times the effort.
+SUSPECT_FRACTION, CAREFUL_EFFORT = 0.4, 3.0
+
+
+@dataclass(frozen=True)
+class Findings:
+    sums: KernelSums
+    verdicts: Verdicts
+    outlier_score: np.ndarray
+    duplicate_group: np.ndarray
+    duplicate_conflict: np.ndarray
+    model: CleaningModel | None  # None for a single class
+
+
+def examine(
+    engine: Engine, trusted: np.ndarray, threshold: float, seed: int, runner: Runner
+) -> Findings:
+    data, rng = engine.problem.data, np.random.default_rng(seed)
+    sums = engine.leave_one_out(runner)
+    outliers = OutlierModel.fit(sums)
+    outlier_score = outliers.scores(sums)
+    if data.n_classes == 1:
+        model, verdicts = None, Verdicts.of_one_class(len(data))
+    else:
+        fitted = Queries(data, sums, Folds.draw(data.metadata, count_folds(data), rng))
+        model = fit_model(fitted, trusted, rng, runner)
+        scorer = Scorer.prepare(model, fitted, outliers.z_scores(sums), trusted)
+        verdicts = scorer.score_all(runner)
+        if engine.effort is not None:
+            is_suspect = verdicts.error_probability > SUSPECT_FRACTION * min(threshold, THRESHOLD)
+            engine.refine(sums, np.flatnonzero(is_suspect), CAREFUL_EFFORT, runner)
+            scorer.score_again(verdicts, np.flatnonzero(is_suspect), runner)
+    return Findings(sums, verdicts, outlier_score, *duplicate_groups(sums, data.metadata), model)

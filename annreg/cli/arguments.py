@@ -1,0 +1,152 @@
+"""The command line's arguments. Nothing heavy is imported here, so that --help is instant."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NoReturn
+
+from annreg import defaults
+from annreg.cli.exit_codes import BAD_INPUT
+from annreg.version import __version__
+
+SHOW_DEFAULT = "default: %(default)s"
+EPILOG = """examples:
+  annreg clean data.parquet -o findings.csv --report report.html
+  annreg clean data.parquet -o corrected.csv --decisions decisions.json
+  annreg check vectors.npy labels.csv --label-column intent
+
+exit codes:
+  0 done; 1 check found the error over the tolerance; 2 bad arguments or input;
+  3 out of memory or disk, or another system error; 130 interrupted"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(
+            **settings, epilog=EPILOG, formatter_class=argparse.RawDescriptionHelpFormatter
+        )
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"annreg: error: {message} (see {self.prog} --help)\n")
+
+
+def sigma(text: str) -> float | str:
+    return text if text in defaults.SIGMA_RULES else float(text)
+
+
+def _add_data_arguments(parser: argparse.ArgumentParser, metric: str) -> None:
+    add = parser.add_argument
+    add(
+        "features",
+        metavar="FEATURES",
+        type=Path,
+        help=".npy, .npz, CSV, or a Parquet file or folder",
+    )
+    add(
+        "labels",
+        metavar="LABELS",
+        type=Path,
+        nargs="?",
+        help="a second file, if FEATURES has no labels",
+    )
+    add("--json", action="store_true", help="print the summary as JSON")
+    add(
+        "--progress",
+        action=argparse.BooleanOptionalAction,
+        help="bars on stderr (default: in a terminal)",
+    )
+
+    add = parser.add_argument_group("columns, or arrays of an .npz").add_argument
+    add("--label-column", metavar="NAME", help="default: label, class, target, category or y")
+    add(
+        "--feature-columns",
+        metavar="NAME",
+        nargs="+",
+        help="names or patterns such as 'dim_*' (default: the list column, or the numeric ones)",
+    )
+    add("--id-column", metavar="NAME", help="carried to the output (default: id)")
+    add("--text-column", metavar="NAME", help="carried, and shown in the report (default: text)")
+    add(
+        "--image-column",
+        metavar="NAME",
+        help="image paths, relative to the table (default: image_path)",
+    )
+    add("--group-column", metavar="NAME", help="rows of one group do not vouch for each other")
+    add("--encoding", default="utf-8-sig", help="of CSV files (default: UTF-8)")
+
+    add = parser.add_argument_group("kernel sums").add_argument
+    add("--sigma", type=sigma, default=defaults.SIGMA, help="auto (default), paper, or a number")
+    add("--metric", choices=("auto", *defaults.METRICS), default=metric, help=SHOW_DEFAULT)
+    add("--method", choices=defaults.METHODS, default=defaults.METHOD, help=SHOW_DEFAULT)
+    add(
+        "--tolerance",
+        type=float,
+        default=defaults.TOLERANCE,
+        help="mean error that approx aims under (default: %(default)s)",
+    )
+    add("--n-neighbors", type=int, default=defaults.N_NEIGHBORS, metavar="K", help=SHOW_DEFAULT)
+    add("--index", metavar="FACTORY", help="a FAISS factory string, for knn")
+    add(
+        "--seed",
+        type=int,
+        default=defaults.RANDOM_STATE,
+        dest="random_state",
+        metavar="N",
+        help=SHOW_DEFAULT,
+    )
+
+    add = parser.add_argument_group("resources").add_argument
+    add("--n-jobs", type=int, metavar="N", help="threads (default: all cores)")
+    add("--memory-limit", metavar="SIZE", help="such as 4GB (default: 60%% of what is available)")
+    add("--scratch-dir", type=Path, metavar="DIR", help="for arrays beyond the memory limit")
+    add(
+        "--checkpoint",
+        type=Path,
+        metavar="DIR",
+        help="keep finished blocks here, and resume from them",
+    )
+    add("--scheduler", metavar="ADDRESS", help="spread the work over this Dask cluster")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="annreg", description="Find and fix wrong labels in embedding datasets.")
+    parser.add_argument("--version", action="version", version=f"annreg {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose)
+
+    demo = command("demo", "spoil some labels of scikit-learn's digits, then find them")
+    demo.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report")
+
+    clean = command("clean", "find wrong labels, and write a table with a verdict on each row")
+    add = clean.add_argument
+    add("-o", "--output", type=Path, required=True, metavar="OUT", help="a .parquet or .csv file")
+    add("--report", type=Path, metavar="FILE", help="write an HTML page for reviewing the suspects")
+    add(
+        "--decisions",
+        type=Path,
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="apply a report's decisions and trust those rows; repeat for several",
+    )
+    add(
+        "--threshold",
+        type=float,
+        default=defaults.THRESHOLD,
+        metavar="P",
+        help="flag above this error probability (default: %(default)s)",
+    )
+    add("--save", type=Path, metavar="FILE", help="store the whole result for annreg.load")
+    _add_data_arguments(clean, defaults.CLEANING_METRIC)
+
+    check = command("check", "measure the approximation against exact sums")
+    check.add_argument(
+        "--n-rows",
+        type=int,
+        default=defaults.CHECKED_ROWS,
+        metavar="N",
+        help="rows to check (default: %(default)s)",
+    )
+    _add_data_arguments(check, defaults.METRIC)
+    return parser

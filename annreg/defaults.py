@@ -1,0 +1,15 @@
+"""Each option's default and choices. `annreg --help` reads these, so nothing is imported."""
+
+SIGMA = "auto"
+SIGMA_RULES = ("auto", "paper")
+METRIC = "euclidean"  # The paper's.
+CLEANING_METRIC = "auto"
+METRICS = ("euclidean", "cosine", "standardized")  # Plainest first, which wins a tie.
+METHOD = "auto"
+METHODS = ("auto", "exact", "approx", "knn")
+TOLERANCE = 0.02
+N_NEIGHBORS = 32
+RANDOM_STATE = 0
+THRESHOLD = 0.5  # Flags a label once it is more likely wrong than right.
+CHECKED_ROWS = 1000
+REPORT_ROWS = 500

@@ -1,0 +1,106 @@
+"""Running sums and nearest neighbours for a block of queries."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from annreg.engines.primitives import keep_smallest
+from annreg.engines.sums import KernelSums, SumsLayout
+from annreg.inputs.dataset import RowMetadata
+from annreg.runtime.jit import inlined, kernel
+
+# Moving a shift costs a pass over all classes, so it waits until weights reach exp(HEADROOM).
+HEADROOM = 20.0
+# Within these, 1/sigma times a squared distance neither overflows nor vanishes.
+FLOAT32_BANDWIDTH_LIMIT, FLOAT64_BANDWIDTH_LIMIT = 1e30, 1e250
+
+
+def inverse_bandwidth_of(sigma: float, precision: DTypeLike) -> float:
+    limit = FLOAT32_BANDWIDTH_LIMIT if precision == np.float32 else FLOAT64_BANDWIDTH_LIMIT
+    return 1 / min(max(sigma, 1 / limit), limit)
+
+
+class Accumulator(NamedTuple):
+    """A query's sums are ``class_mass * exp(-shift / sigma)``: the shift prevents underflow."""
+
+    class_mass: np.ndarray
+    shift: np.ndarray
+    squares: np.ndarray  # max-heaps of the neighbours' squared distances
+    neighbors: np.ndarray
+
+    @staticmethod
+    def empty(n_rows: int, layout: SumsLayout, precision: DTypeLike) -> "Accumulator":
+        return Accumulator(
+            np.zeros((n_rows, layout.n_classes)),
+            np.full(n_rows, np.inf),
+            np.full((n_rows, layout.n_neighbors), np.inf, precision),
+            np.full((n_rows, layout.n_neighbors), -1, np.int32),
+        )
+
+    @staticmethod
+    def over_neighbors(
+        neighbors: np.ndarray,
+        squares: np.ndarray,
+        metadata: RowMetadata,
+        sigma: float,
+        n_classes: int,
+    ) -> "Accumulator":
+        """The sums over just these neighbours, of which -1 is none."""
+        votes = np.where(neighbors >= 0, metadata.vote[neighbors], 0)
+        shift = np.min(squares, axis=1, where=votes > 0, initial=np.inf).astype(np.float64)
+        query, rank = np.nonzero(votes)
+        exponents = (shift[query] - squares[query, rank]) * inverse_bandwidth_of(sigma, np.float64)
+        class_mass = np.zeros((len(neighbors), n_classes))
+        labels = metadata.label[neighbors[query, rank]]
+        np.add.at(class_mass, (query, labels), votes[query, rank] * np.exp(exponents))
+        return Accumulator(class_mass, shift, squares, neighbors)
+
+    def finish(self, own_label: np.ndarray, sigma: float, layout: SumsLayout) -> KernelSums:
+        mass, total = self.class_mass, self.class_mass.sum(axis=1)
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            log_total = np.log(total) - self.shift / sigma
+        no_voter = total == 0  # Then every class is equally likely.
+        mass[no_voter], total[no_voter] = 1, layout.n_classes
+        own_proba = np.where(own_label < 0, np.nan, mass[np.arange(len(mass)), own_label] / total)
+        columns = np.empty((len(mass), 0), np.int32)
+        if not layout.is_dense:
+            mass, columns = _heaviest(mass, layout.n_kept)
+        order = np.argsort(self.squares, axis=1)
+        return KernelSums(
+            (mass / total[:, None]).astype(layout.dtype),
+            columns,
+            own_proba.astype(layout.dtype),
+            log_total,
+            np.take_along_axis(self.neighbors, order, axis=1),
+            np.sqrt(np.take_along_axis(self.squares, order, axis=1)).astype(layout.precision),
+        )
+
+
+def _heaviest(mass: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The ``count`` largest values of each row, in no order, and their columns."""
+    negated = np.full((len(mass), count), np.inf)
+    columns = np.zeros((len(mass), count), np.int32)
+    _keep_heaviest(mass, negated, columns)
+    return -negated, columns
+
+
+@kernel
+def _keep_heaviest(mass: np.ndarray, negated: np.ndarray, columns: np.ndarray) -> None:
+    for row in range(len(mass)):
+        threshold = negated[row, 0]
+        for column in range(mass.shape[1]):
+            if -mass[row, column] < threshold:
+                keep_smallest(negated, columns, row, -mass[row, column], column)
+                threshold = negated[row, 0]
+
+
+@inlined
+def lower_shift(sums: Accumulator, row: int, nearest: float, inverse_bandwidth: float) -> float:
+    """Take the row's sums relative to ``nearest`` instead. They shrink by the result."""
+    factor = np.exp((nearest - sums.shift[row]) * inverse_bandwidth)
+    if sums.shift[row] < np.inf:
+        for column in range(sums.class_mass.shape[1]):
+            sums.class_mass[row, column] *= factor
+    sums.shift[row] = nearest
+    return factor

@@ -1,0 +1,1 @@
+"""Sums over every row, by tiles of matrix products."""

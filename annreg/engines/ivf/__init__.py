@@ -1,0 +1,1 @@
+"""Approximate sums over an inverted file: near rows in full, far rows by sampling."""

@@ -1,0 +1,122 @@
+"""The plain truncated sum over the neighbours that a FAISS index returns."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from annreg.engines.accumulator import Accumulator
+from annreg.engines.base import Engine, IndexBytes, Problem, block_size, run_blocks
+from annreg.engines.faiss_index import build_index, check_callers_index
+from annreg.engines.sums import KernelSums
+from annreg.inputs.dataset import Dataset
+from annreg.inputs.labels import UNLABELLED
+from annreg.inputs.options import Options
+from annreg.inputs.points import Points, squared_norms
+from annreg.inputs.reading import read_rows
+from annreg.runtime.blocks import batches, split_rows
+from annreg.runtime.runner import Runner
+from annreg.runtime.threads import faiss_threads, stop_if_cancelled
+
+MIN_BLOCK_ROWS = 1024  # FAISS is efficient only on many queries at once.
+MEASURED_PAIRS = 2048  # at a time, so that their vectors stay in the cache
+# FAISS cannot be interrupted in a thread, so one search is held to about a second.
+SEARCH_QUERIES, SEARCH_RESULTS = 1024, 1 << 17
+EXHAUSTIVE_PRODUCTS, MIN_EXHAUSTIVE_QUERIES = 3e10, 16
+DEEPER_SEARCH = 4  # times as many rows are asked for, where too many were excluded
+
+
+@dataclass(frozen=True)
+class KnnEngine(Engine):
+    method = "knn"
+
+    index: Any
+    in_callers_space: bool  # The index holds the caller's vectors, not centred and scaled ones.
+
+    @classmethod
+    def build(
+        cls, problem: Problem, options: Options, rng: np.random.Generator, runner: Runner
+    ) -> Self:
+        points = problem.data.points
+        if isinstance(options.index, str | None):
+            index = build_index(options.index, points, problem.layout.n_neighbors, rng, runner)
+            return cls(problem, index, in_callers_space=False)
+        check_callers_index(options.index, points)
+        return cls(problem, options.index, in_callers_space=True)
+
+    @classmethod
+    def index_bytes(cls, n_features: int, options: Options) -> IndexBytes:
+        is_built_here = isinstance(options.index, str | None)
+        return IndexBytes(resident=np.float32().itemsize * n_features if is_built_here else 0)
+
+    def leave_one_out(self, runner: Runner) -> KernelSums:
+        return self.predict(self.problem.data, runner)
+
+    def sums_of(self, rows: np.ndarray, runner: Runner) -> KernelSums:
+        blocks = split_rows(rows, self.problem.layout.block_rows(SEARCH_QUERIES))
+        parts = runner.map(partial(self._block_sums, self.problem.data), blocks)
+        return KernelSums.concatenate(list(parts))
+
+    def predict(self, queries: Dataset, runner: Runner, with_neighbors: bool = True) -> KernelSums:
+        size = self.problem.layout.block_rows(block_size(len(queries), MIN_BLOCK_ROWS))
+        blocks = split_rows(np.arange(len(queries)), size)
+        return run_blocks(partial(self._block_sums, queries), blocks, len(queries), runner)
+
+    def after_perfect_search(self, sums: KernelSums, exact: KernelSums) -> KernelSums:
+        squares = exact.distances.astype(np.float64) ** 2
+        return self._over(exact.neighbors, squares, np.full(exact.n_rows, UNLABELLED))
+
+    def _over(self, neighbors: np.ndarray, squares: np.ndarray, labels: np.ndarray) -> KernelSums:
+        data, sigma, layout = self.problem.data, self.problem.sigma, self.problem.layout
+        sums = Accumulator.over_neighbors(neighbors, squares, data.metadata, sigma, data.n_classes)
+        return sums.finish(labels, sigma, layout)
+
+    def _block_sums(self, queries: Dataset, rows: np.ndarray) -> KernelSums:
+        with faiss_threads(1):
+            neighbors = self._search(queries, rows)
+        # The index's own distances may be quantised, or in another space.
+        squares = np.empty(neighbors.shape, self.problem.layout.precision)
+        for batch in batches(len(rows), max(1, MEASURED_PAIRS // neighbors.shape[1])):
+            offsets = self.problem.data.points.take(neighbors[batch].ravel(), squares.dtype)
+            offsets = offsets.reshape(*neighbors[batch].shape, queries.points.n_features)
+            offsets -= queries.points.take(rows[batch], squares.dtype)[:, None]
+            squares[batch] = squared_norms(offsets)
+        squares[neighbors < 0] = np.inf
+        return self._over(neighbors, squares, queries.metadata.label[rows])
+
+    def _search(self, queries: Dataset, rows: np.ndarray) -> np.ndarray:
+        """The nearest rows that may vouch for each query, asking for more until enough."""
+        data, wanted = self.problem.data, self.problem.layout.n_neighbors
+        vectors = self._vectors(queries.points, rows)
+        neighbors = np.full((len(rows), wanted), -1, np.int32)
+        pending, asked = np.arange(len(rows)), wanted + 1
+        while len(pending):
+            unfinished = []
+            for at in split_rows(pending, self._queries_per_search(asked)):
+                stop_if_cancelled()
+                results = self.index.search(vectors[at], asked)[1]
+                if results.max() >= len(data):
+                    raise ValueError("The index's ids must be X's row numbers. Add X without ids.")
+                may_vouch = data.metadata.may_vouch(results, queries.metadata.take(rows[at, None]))
+                usable = (results >= 0) & may_vouch
+                usable_first = np.argsort(~usable, axis=1, kind="stable")[:, :wanted]
+                neighbors[at] = np.take_along_axis(np.where(usable, results, -1), usable_first, 1)
+                index_has_more = (results[:, -1] >= 0) & (asked < len(data))
+                unfinished.append(at[(usable.sum(axis=1) < wanted) & index_has_more])
+            pending, asked = np.concatenate(unfinished), min(DEEPER_SEARCH * asked, len(data))
+        return neighbors
+
+    def _queries_per_search(self, n_results: int) -> int:
+        limit = SEARCH_QUERIES
+        if hasattr(self.index, "codes"):  # It compares each query with every row.
+            affordable = int(EXHAUSTIVE_PRODUCTS / self.problem.data.points.raw.size)
+            limit = max(MIN_EXHAUSTIVE_QUERIES, affordable)
+        return max(1, min(limit, SEARCH_RESULTS // n_results))
+
+    def _vectors(self, points: Points, rows: np.ndarray) -> np.ndarray:
+        if not self.in_callers_space:
+            return points.take(rows)
+        if points.metric == "cosine":
+            return points.uncentred().take(rows)
+        return read_rows(points.raw, rows).astype(np.float32, copy=False)

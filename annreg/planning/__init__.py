@@ -1,0 +1,1 @@
+"""From checked inputs to an engine that is ready to run, with its measured accuracy."""

@@ -1,0 +1,123 @@
+"""The steps from checked inputs to an engine that is ready to run."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from annreg.accuracy import Accuracy
+from annreg.engines.base import Engine, Problem
+from annreg.engines.sums import SumsLayout
+from annreg.inputs.arguments import Inputs
+from annreg.inputs.dataset import Dataset, RowMetadata
+from annreg.inputs.options import Options
+from annreg.inputs.points import points_for
+from annreg.inputs.reading import FeatureSummary, summarize
+from annreg.planning.memory import reserve_memory
+from annreg.planning.selection import CHECKED_ROWS, engine_type, select_engine
+from annreg.runtime.checkpoint import Checkpoint
+from annreg.runtime.runner import Runner
+from annreg.tuning.bandwidth import fit_sigma
+from annreg.tuning.metric import choose_metric
+from annreg.tuning.paper_sigma import paper_sigma
+from annreg.version import __version__
+
+SMALLEST_SIGMA = 1e-300  # A change of units must not round it to 0.
+
+
+@dataclass(frozen=True)
+class Plan:
+    engine: Engine
+    accuracy: Accuracy
+    sigma: float  # in the metric's squared units, as users see it
+    seed: int
+
+    @property
+    def data(self) -> Dataset:
+        return self.engine.problem.data
+
+
+def make_plan(
+    inputs: Inputs,
+    options: Options,
+    runner: Runner,
+    *,
+    for_cleaning: bool = False,
+    n_checked: int = CHECKED_ROWS,
+    leave_one_out: bool = True,
+) -> Plan:
+    """``for_cleaning``, copies of a row do not vouch for each other, and vote as one."""
+    seed, layout = options.draw_seed(), _layout(inputs, options, for_cleaning)
+    n_rows, n_features = inputs.raw.shape
+    index_bytes = engine_type(options, n_rows, n_features).index_bytes(n_features, options)
+    reserve_memory(inputs.raw, layout, index_bytes, options, runner)
+
+    summary = summarize(inputs.raw, runner)
+    if options.checkpoint is not None:
+        settings = layout, seed, for_cleaning, n_checked, leave_one_out
+        runner.checkpoint = Checkpoint(
+            options.checkpoint, _fingerprint(inputs, summary, options, settings)
+        )
+
+    data = _dataset(inputs, summary, options, runner)
+    copies_apart = data
+    if for_cleaning or "auto" in (options.sigma, options.metric):
+        copy = np.unique(summary.row_hashes, return_inverse=True)[1].astype(np.int32)
+        copies_apart = data.with_copies(copy, one_vote=for_cleaning)
+    copies_apart, sigma = _choose_kernel(copies_apart, summary, options, seed, runner)
+    data = copies_apart if for_cleaning else replace(data, points=copies_apart.points)
+
+    problem = Problem(data, sigma, layout)
+    engine, accuracy = select_engine(problem, options, seed, runner, n_checked, leave_one_out)
+    unit = data.points.unit_length
+    users_sigma = sigma * unit * unit if isinstance(options.sigma, str) else float(options.sigma)
+    return Plan(engine, accuracy, users_sigma, seed)
+
+
+def _layout(inputs: Inputs, options: Options, for_cleaning: bool) -> SumsLayout:
+    is_single = for_cleaning or np.can_cast(inputs.raw.dtype, np.float32)
+    precision = np.float32 if is_single else np.float64
+    n_rows, n_classes = len(inputs.raw), len(inputs.labels.classes)
+    return SumsLayout.choose(n_rows, n_classes, options.n_neighbors, precision)
+
+
+def _fingerprint(
+    inputs: Inputs, summary: FeatureSummary, options: Options, settings: tuple[object, ...]
+) -> str:
+    """Differs between any two jobs whose blocks could differ."""
+    index = options.index
+    if not isinstance(index, str | None):
+        import faiss
+
+        index = hashlib.sha256(faiss.serialize_index(index).data).hexdigest()
+    chosen = options.sigma, options.metric, options.method, options.tolerance, options.effort
+    digest = hashlib.blake2b(digest_size=12)
+    digest.update(repr((__version__, inputs.raw.shape, index, chosen, settings)).encode())
+    for values in (summary.row_hashes, inputs.labels.codes, inputs.votes, inputs.groups):
+        digest.update(values.data)
+    return digest.hexdigest()
+
+
+def _dataset(inputs: Inputs, summary: FeatureSummary, options: Options, runner: Runner) -> Dataset:
+    """With no row a copy of another, and in the Euclidean metric until another is chosen."""
+    metric = "euclidean" if options.metric == "auto" else options.metric
+    no_copies = np.arange(len(inputs.raw), dtype=np.int32)
+    metadata = RowMetadata(inputs.labels.codes, inputs.votes, inputs.groups, no_copies)
+    points = points_for(inputs.raw, metric, summary, runner)
+    return Dataset(points, metadata, len(inputs.labels.classes))
+
+
+def _choose_kernel(
+    data: Dataset, summary: FeatureSummary, options: Options, seed: int, runner: Runner
+) -> tuple[Dataset, float]:
+    """The data in its metric, and sigma in the units of those points."""
+    if not isinstance(options.sigma, str):  # A number is in X's units, which settles the metric.
+        unit = data.points.unit_length
+        return data, max(float(options.sigma) / unit / unit, SMALLEST_SIGMA)
+    sigma = None
+    if options.metric == "auto":
+        metric, sigma = choose_metric(data, summary, seed, runner)
+        data = replace(data, points=points_for(data.points.raw, metric, summary, runner))
+    if options.sigma == "paper":
+        return data, paper_sigma(data.points, runner)
+    return data, sigma or fit_sigma(data, seed, runner).sigma

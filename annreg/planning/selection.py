@@ -1,0 +1,80 @@
+"""Choosing the engine, setting its effort, and measuring its accuracy."""
+
+import numpy as np
+
+from annreg.accuracy import Accuracy, measure_accuracy
+from annreg.engines.base import Engine, Problem
+from annreg.engines.exact.engine import ExactEngine, allows_symmetry, query_cost
+from annreg.engines.ivf.engine import least_query_cost
+from annreg.engines.registry import ENGINES
+from annreg.inputs.options import Options
+from annreg.runtime.blocks import split_rows
+from annreg.runtime.runner import Runner
+from annreg.tuning import effort
+
+CHECKED_ROWS = 504  # With the tuning rows, these fill whole tiles of exact sums.
+MAX_CHECKS = 5  # After so many failures, exact sums take over.
+RETRY_EFFORT = 1.25  # times the effort after the first failure, and one more after each further one
+# A method that was asked for by name is not given up for a small saving, or on small data.
+NAMED_METHOD_COST_FACTOR, NAMED_METHOD_MIN_COST = 3, 2e6
+
+
+def engine_type(options: Options, n_rows: int, n_features: int) -> type[Engine]:
+    """The engine to try. Exact sums may still turn out cheaper than its effort."""
+    if n_rows == 1:
+        return ExactEngine
+    if options.method != "auto":
+        return ENGINES[options.method]
+    if options.index is not None:
+        return ENGINES["knn"]
+    exact_cost = query_cost(n_rows, n_features, symmetric=True)
+    if options.effort is None and exact_cost < least_query_cost(n_rows, n_features):
+        return ExactEngine
+    return ENGINES["approx"]
+
+
+def _max_query_cost(problem: Problem, options: Options, leave_one_out: bool) -> float:
+    """The cost beyond which exact sums take over."""
+    symmetric = leave_one_out and allows_symmetry(problem.layout)
+    cost = query_cost(len(problem.data), problem.data.points.n_features, symmetric)
+    if options.method == "auto":
+        return cost
+    return max(NAMED_METHOD_COST_FACTOR * cost, NAMED_METHOD_MIN_COST)
+
+
+def select_engine(
+    problem: Problem,
+    options: Options,
+    seed: int,
+    runner: Runner,
+    n_checked: int,
+    leave_one_out: bool,
+) -> tuple[Engine, Accuracy]:
+    n_rows, rng = len(problem.data), np.random.default_rng(seed)
+    sizes = effort.sample_sizes(n_rows)
+    drawn = rng.choice(n_rows, min(n_rows, sum(sizes) + MAX_CHECKS * n_checked), replace=False)
+    chosen = engine_type(options, n_rows, problem.data.points.n_features)
+    engine, exact = chosen.build(problem, options, rng, runner), ExactEngine(problem)
+    if not engine.has_error:
+        return engine, Accuracy(engine.method)
+    if engine.effort is None or options.effort is not None:
+        rows = drawn[:n_checked]
+        sums, exact_sums = engine.sums_of(rows, runner), exact.sums_of(rows, runner)
+        return engine, measure_accuracy(engine, sums, exact_sums)
+
+    tuning, pilot, unseen = np.split(drawn, np.cumsum(sizes))
+    # One pass over the data serves both the tuning and the first check.
+    both = exact.sums_of(np.concatenate([tuning, unseen[:n_checked]]), runner)
+    for_tuning, for_check = both.take(slice(len(tuning))), both.take(slice(len(tuning), None))
+    max_cost = _max_query_cost(problem, options, leave_one_out)
+    tuned = effort.tune_effort(
+        engine, tuning, for_tuning, pilot, options.tolerance, max_cost, runner
+    )
+    if tuned is not None:
+        for n_failures, rows in enumerate(split_rows(unseen, n_checked)):
+            exact_sums = exact.sums_of(rows, runner) if n_failures else for_check
+            accuracy = measure_accuracy(tuned, tuned.sums_of(rows, runner), exact_sums)
+            if effort.meets_tolerance(accuracy, options.tolerance):
+                return tuned, accuracy
+            tuned = tuned.with_more_effort(RETRY_EFFORT + n_failures, RETRY_EFFORT + n_failures)
+    return exact, Accuracy(exact.method)

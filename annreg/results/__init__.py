@@ -1,0 +1,1 @@
+"""The public results, as plain data, and how they are stored."""

@@ -1,1 +1,0 @@
-"""Kernel sums of a block of query rows against the data: exact, by cells, or over the top k."""

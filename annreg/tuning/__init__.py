@@ -1,0 +1,1 @@
+"""Choosing sigma, the metric and the effort from the data."""
