@@ -164,5 +164,6 @@ def find_label_issues(
         duplicate_conflict=findings.duplicate_conflict,
         trusted=trusted,
         index=inputs.index,
+        fingerprint=plan.summary.fingerprint,
         model=findings.model,
     )

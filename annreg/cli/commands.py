@@ -68,17 +68,7 @@ def clean(arguments: Namespace) -> int:
         texts, ids = data.carried.get("text"), data.carried.get("id")
         found.report(arguments.report, texts=texts, images=data.image_paths(), ids=ids)
     written = [str(path) for path in (arguments.output, arguments.report, arguments.save) if path]
-    summary = {
-        "n_rows": len(found),
-        "n_classes": len(found.classes),
-        "n_issues": int(found.is_issue.sum()),
-        "noise_rate": found.noise_rate,
-        "confused_pairs": [pair._asdict() for pair in found.confused_pairs()],
-        "sigma": found.posterior.sigma,
-        "metric": found.posterior.metric,
-        "accuracy": asdict(found.posterior.accuracy),
-        "written": written,
-    }
+    summary = found.summary() | {"written": written}
     print(
         json.dumps(summary, default=str)
         if arguments.json

@@ -1,7 +1,9 @@
 """Reading X block by block, and the one pass over it that checks and hashes every row."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,10 +12,11 @@ from annreg.runtime.blocks import Rows, batches
 from annreg.runtime.jit import kernel
 from annreg.runtime.runner import Runner
 
+FINGERPRINT_BYTES = 12  # It guards against mix-ups, not forgery.
 BLOCK_VALUES = 1 << 19  # A block of X stays in the processor's cache.
 # The bits of a float16, and the factor that moves its exponent to float32's bias.
 HALF_MAGNITUDE, HALF_INFINITY, HALF_SHIFT, HALF_REBIAS = 0x7FFF, 0x7C00, 13, 2.0**112
-# Odd constants with well-mixed bits, for a multiply-and-shift hash.
+# Odd constants with well-mixed bits, for a multiply-and-shift hash. Stored fingerprints rely on it.
 FIRST_MIXER, SECOND_MIXER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD1342543DE82EF95)
 
 
@@ -47,6 +50,9 @@ class FeatureSummary:
     row_hashes: np.ndarray  # equal for identical rows
     column_min: np.ndarray
     column_max: np.ndarray
+    fingerprint: str
+    """Of the rows in order, rounded to float32, so that it survives a change of file format."""
+    zero_rows: np.ndarray
 
 
 @kernel
@@ -61,31 +67,49 @@ def _hash_rows(words: np.ndarray, hashes: np.ndarray) -> None:
         hashes[i] = total
 
 
-def _summarize_block(raw: np.ndarray, rows: slice) -> tuple[FeatureSummary, np.ndarray]:
-    """The block's summary, and its rows that are not finite."""
+def _row_hashes(block: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(block), np.uint64)
+    _hash_rows((block + 0).view(np.uint32), hashes)  # Adding 0 turns -0.0 into 0.0.
+    return hashes
+
+
+class _BlockSummary(NamedTuple):
+    row_hashes: np.ndarray
+    float32_hashes: np.ndarray
+    column_min: np.ndarray
+    column_max: np.ndarray
+    non_finite_rows: np.ndarray
+
+
+def _summarize_block(raw: np.ndarray, rows: slice) -> _BlockSummary:
     block = read_rows(raw, rows)
     low, high = block.min(axis=0), block.max(axis=0)
-    bad_rows = np.empty(0, np.intp)
+    non_finite = np.empty(0, np.intp)
     if not (np.isfinite(low).all() and np.isfinite(high).all()):
-        bad_rows = rows.start + np.flatnonzero(~np.isfinite(block).all(axis=1))
-    block = block + 0  # -0.0 becomes 0.0
-    hashes = np.empty(len(block), np.uint64)
-    _hash_rows(block.view(np.uint32), hashes)
-    return FeatureSummary(hashes, low, high), bad_rows
+        non_finite = rows.start + np.flatnonzero(~np.isfinite(block).all(axis=1))
+    hashes = float32_hashes = _row_hashes(block)
+    if block.dtype != np.float32:
+        with np.errstate(over="ignore"):
+            float32_hashes = _row_hashes(block.astype(np.float32))
+    return _BlockSummary(hashes, float32_hashes, low, high, non_finite)
 
 
 def summarize(raw: np.ndarray, runner: Runner) -> FeatureSummary:
     """Raises if X holds NaN or infinity."""
-    blocks = row_blocks(raw)
-    hashes = np.empty(len(raw), np.uint64)
-    low, high, bad = np.full(raw.shape[1], np.inf), np.full(raw.shape[1], -np.inf), []
+    blocks, hashes = row_blocks(raw), np.empty(len(raw), np.uint64)
+    low, high = np.full(raw.shape[1], np.inf), np.full(raw.shape[1], -np.inf)
+    digest, non_finite = hashlib.blake2b(digest_size=FINGERPRINT_BYTES), []
     parts = runner.map(partial(_summarize_block, raw), blocks, "Reading")
-    for rows, (part, bad_rows) in zip(blocks, parts, strict=True):
+    for rows, part in zip(blocks, parts, strict=True):
         hashes[rows] = part.row_hashes
         low, high = np.fmin(low, part.column_min), np.fmax(high, part.column_max)
-        bad.append(bad_rows)
-    if len(bad_rows := np.concatenate(bad)):
+        digest.update(part.float32_hashes.astype("<u8").data)
+        non_finite.append(part.non_finite_rows)
+    if len(bad_rows := np.concatenate(non_finite)):
         raise ValueError(
             f"X has NaN or infinite values in {name_rows(bad_rows)}. Drop or fill them."
         )
-    return FeatureSummary(hashes, low, high)
+    zero_hash = _row_hashes(np.zeros_like(read_rows(raw, slice(1))))
+    return FeatureSummary(
+        hashes, low, high, digest.hexdigest(), np.flatnonzero(hashes == zero_hash)
+    )

@@ -31,6 +31,7 @@ class Plan:
     accuracy: Accuracy
     sigma: float  # in the metric's squared units, as users see it
     seed: int
+    summary: FeatureSummary
 
     @property
     def data(self) -> Dataset:
@@ -71,7 +72,7 @@ def make_plan(
     engine, accuracy = select_engine(problem, options, seed, runner, n_checked, leave_one_out)
     unit = data.points.unit_length
     users_sigma = sigma * unit * unit if isinstance(options.sigma, str) else float(options.sigma)
-    return Plan(engine, accuracy, users_sigma, seed)
+    return Plan(engine, accuracy, users_sigma, seed, summary)
 
 
 def _layout(inputs: Inputs, options: Options, for_cleaning: bool) -> SumsLayout:

@@ -1,7 +1,7 @@
 """The result of ``find_label_issues``."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -73,6 +73,7 @@ class LabelIssues(Table):
     """Whether the row's duplicate group holds more than one label."""
     trusted: np.ndarray
     index: Any  # the pandas index, if any
+    fingerprint: str | None  # of X; None in a result of format 1
     model: CleaningModel | None = None
 
     def __len__(self) -> int:
@@ -244,6 +245,7 @@ class LabelIssues(Table):
             neighbors=self.posterior.neighbors,
             confused_pairs=self.confused_pairs(),
             ranking=self.ranking()[:n_suspects],
+            fingerprint=self.fingerprint,
             texts=texts,
             images=images,
             ids=self.index if ids is None and has_named_index else ids,
@@ -254,6 +256,7 @@ class LabelIssues(Table):
         """Write a file that :func:`annreg.load` opens."""
         header, entries = self.posterior.to_archive()
         header |= {"kind": "LabelIssues", "index_levels": getattr(self.index, "nlevels", 0)}
+        header["fingerprint"] = self.fingerprint
         entries |= schema.entries_of(self.verdicts, schema.VERDICTS)
         entries |= schema.entries_of(self, schema.ISSUES) | schema.index_entries(self.index)
         write_archive(path, header, entries)
@@ -264,8 +267,22 @@ class LabelIssues(Table):
             posterior=Posterior.from_archive(archive),
             verdicts=Verdicts(**schema.fields_from(archive, schema.VERDICTS)),
             index=schema.read_index(archive),
+            fingerprint=archive.header.get("fingerprint"),
             **schema.fields_from(archive, schema.ISSUES),
         )
+
+    def summary(self) -> dict[str, Any]:
+        """What ``print`` shows, as plain values."""
+        return {
+            "n_rows": len(self),
+            "n_classes": len(self.classes),
+            "n_issues": int(self.is_issue.sum()),
+            "noise_rate": self.noise_rate,
+            "confused_pairs": [pair._asdict() for pair in self.confused_pairs()],
+            "sigma": self.posterior.sigma,
+            "metric": self.posterior.metric,
+            "accuracy": asdict(self.posterior.accuracy),
+        }
 
     def table(self) -> TitledRows:
         flagged, in_groups = np.count_nonzero(self.is_issue), self.duplicate_group >= 0

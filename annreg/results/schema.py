@@ -12,7 +12,7 @@ from annreg.accuracy import Accuracy
 from annreg.inputs.labels import UNLABELLED, Labels
 from annreg.results.archive import Archive
 
-FORMAT = 1
+FORMAT = 2
 
 ACCURACY = {
     name: name

@@ -38,6 +38,7 @@ class Report:
     neighbors: np.ndarray
     confused_pairs: Sequence[tuple[Any, Any, int]]
     ranking: np.ndarray  # the rows that may be listed, first to last
+    fingerprint: str | None  # of X
     texts: Any  # None, or an entry for each row, as are the next two
     images: Any
     ids: Any
