@@ -14,6 +14,7 @@ from annreg.inputs.arguments import read_inputs
 from annreg.inputs.labels import Labels, as_mask
 from annreg.inputs.options import Effort, Options, check_count, check_threshold
 from annreg.planning.plan import Plan, make_plan
+from annreg.planning.verification import verify
 from annreg.results.issues import LabelIssues
 from annreg.results.posterior import Posterior
 
@@ -63,7 +64,7 @@ def loo_posterior(
         "auto" has the best leave-one-out likelihood, allowing for wrong labels. "paper" is D²/N.
     metric : "euclidean", "cosine", "standardized" or "auto"
         "cosine" is Euclidean on unit rows, and "standardized" on columns of unit variance.
-        "auto" picks by likelihood, unless sigma is a number.
+        "auto" takes that of a built ``index``, or picks by likelihood unless sigma is a number.
     method : "auto", "exact", "approx" or "knn"
         "approx" meets ``tolerance``, going exact if it has to. "knn" sums over the neighbours
         alone. "auto" is the faster of "exact" and "approx", or "knn" if ``index`` is given.
@@ -72,8 +73,8 @@ def loo_posterior(
     n_neighbors : int
         How many neighbours are kept for each row.
     index : str or faiss.Index, optional
-        For "knn", a factory string or an index that holds X in order. For "approx", an
-        inverted-file index or string whose number of cells is to be used.
+        For "knn", a factory string, or an index that holds X in order as ``metric`` sees it. For
+        "approx", an inverted-file index or string whose number of cells is to be used.
     effort : Effort, optional
         A fixed effort for "approx", in place of one that meets ``tolerance``.
     groups : array-like of shape (rows,), optional
@@ -82,7 +83,7 @@ def loo_posterior(
         The weight of each row's vote.
     random_state : int, NumPy generator or None
     n_jobs : int, optional
-        Threads; all the cores by default.
+        The most threads; all the cores by default. Fewer run if ``memory_limit`` requires it.
     progress : bool, optional
         By default, bars appear for long work in a terminal or notebook.
     memory_limit : bytes or a size such as "4GB", optional
@@ -106,22 +107,32 @@ def check_accuracy(
     y: Any,
     n_rows: int = defaults.CHECKED_ROWS,
     *,
+    for_cleaning: bool = False,
     groups: Any = None,
     sample_weight: Any = None,
     **options: Any,
 ) -> Accuracy:
-    """Measure the approximation against exact sums, on ``n_rows`` rows that did not tune it.
+    """Measure against exact sums the plan that :func:`loo_posterior` runs with these options.
 
-    Takes the options of :func:`loo_posterior`, but computes only the sampled rows. The method
-    ``"auto"`` means ``"approx"`` here, since exact sums leave nothing to check.
+    The method ``"auto"`` means ``"approx"`` here, since exact sums leave nothing to check.
+
+    Parameters
+    ----------
+    n_rows : int
+        The most rows to measure, among those that neither set nor checked the effort. Data that
+        has hardly any such rows is measured whole.
+    for_cleaning : bool
+        Measure the plan of :func:`find_label_issues` instead: with its default metric, with copies
+        of a row kept apart, and with ``"auto"`` as it resolves there, which may be exact sums.
     """
     check_count("n_rows", n_rows)
+    options.setdefault("metric", defaults.CLEANING_METRIC if for_cleaning else defaults.METRIC)
     chosen = Options(**options)
-    if chosen.method == "auto" and chosen.index is None:
+    if chosen.method == "auto" and chosen.index is None and not for_cleaning:
         chosen = replace(chosen, method="approx")
     with chosen.runner() as runner:
         inputs = read_inputs(X, y, groups, sample_weight, runner)
-        return make_plan(inputs, chosen, runner, n_checked=n_rows).accuracy
+        return verify(make_plan(inputs, chosen, runner, for_cleaning=for_cleaning), n_rows, runner)
 
 
 def find_label_issues(

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from annreg import Effort, check_accuracy, loo_posterior
+from annreg import Effort, api, check_accuracy, find_label_issues, loo_posterior
+from annreg.planning import selection, verification
 from annreg.tuning import effort
 from tests.samples import blobs, errors, oracle, oracle_squares, posterior_from, spoil
 
@@ -22,8 +23,9 @@ def shapes():
 
 @pytest.mark.parametrize("shape", list(shapes()), ids=lambda shape: shape[0])
 def test_meets_the_tolerance_and_reports_truly(shape):
-    _, X, y, sigma = shape
+    name, X, y, sigma = shape
     post = loo_posterior(X, y, sigma=sigma, method="approx")
+    assert post.method == ("exact" if name == "far apart" else "approx")
     error = errors(post.proba, oracle(X, y, post.sigma))
     low, high = post.accuracy.mean_error_interval
     assert error.mean() <= 0.02
@@ -69,6 +71,66 @@ def test_check_accuracy_splits_search_from_truncation():
     assert coarse.search_error > 0.003
     assert "neighbour recall" in str(coarse)
     assert check_accuracy(X, y, 700).n_rows == 700
+
+
+@pytest.fixture
+def audits(monkeypatch):
+    """The rows and the engine of each independent check."""
+    calls = []
+
+    def recording(rows, engine, runner):
+        calls.append((rows, engine))
+        return selection.accuracy_on(rows, engine, runner)
+
+    monkeypatch.setattr(verification, "accuracy_on", recording)
+    return calls
+
+
+@pytest.mark.parametrize("n_rows", [100, 1500])
+def test_check_accuracy_measures_the_real_calls_plan(audits, n_rows):
+    X, y = blobs(4000, 32, 10, separation=0.4)
+    post = loo_posterior(X, y, sigma=8, method="approx", random_state=5)
+    checked = check_accuracy(X, y, n_rows, sigma=8, random_state=5)
+    [(rows, engine)] = audits
+    assert engine.effort == post.effort
+    assert checked.n_rows == len(set(rows)) == n_rows
+    true_errors = errors(post.proba, oracle(X, y, 8))
+    assert checked.mean_error == pytest.approx(true_errors[rows].mean(), rel=1e-3)
+
+
+def test_check_accuracy_uses_rows_that_the_plan_never_saw(audits, monkeypatch):
+    seen, real = set(), selection.ExactEngine.sums_of
+
+    def recording(engine, rows, runner):
+        if not audits:
+            seen.update(rows)
+        return real(engine, rows, runner)
+
+    monkeypatch.setattr(selection.ExactEngine, "sums_of", recording)
+    check_accuracy(*blobs(2000), n_rows=2000, sigma=4)
+    assert set(audits[0][0]) == set(range(2000)) - seen
+    assert check_accuracy(*blobs(600), n_rows=100, sigma=4).n_rows == 600
+
+
+def test_check_accuracy_can_fail(monkeypatch):
+    monkeypatch.setattr(effort, "tune_effort", lambda engine, *_: engine)
+    monkeypatch.setattr(effort, "meets_tolerance", lambda *_: True)
+    checked = check_accuracy(*blobs(3000, 32, 10, separation=0.4), sigma=8, tolerance=1e-3)
+    assert checked.method == "approx"
+    assert checked.mean_error > 1e-3
+
+
+def test_check_accuracy_measures_the_plan_for_cleaning(monkeypatch):
+    X, y = blobs(1500, 32, 10, separation=0.6)
+    X *= np.random.default_rng(0).uniform(0.1, 10, (1500, 1)).astype(np.float32)
+    X, y = np.tile(X, (2, 1)), np.tile(y, 2)
+    assert check_accuracy(X, y, for_cleaning=True).method == "exact"
+    post, plans = find_label_issues(X, y, method="approx").posterior, []
+    monkeypatch.setattr(api, "verify", lambda plan, *_: plans.append(plan))
+    check_accuracy(X, y, for_cleaning=True, method="approx")
+    assert plans[0].data.points.metric == post.metric == "cosine"
+    assert (plans[0].sigma, plans[0].engine.effort) == (post.sigma, post.effort)
+    assert plans[0].accuracy == post.accuracy
 
 
 @pytest.mark.parametrize("index", ["Flat", "IVF8,Flat", "own"])

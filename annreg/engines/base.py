@@ -10,6 +10,7 @@ import numpy as np
 from annreg.engines.sums import KernelSums, SumsLayout
 from annreg.inputs.dataset import Dataset
 from annreg.inputs.options import Effort, Options
+from annreg.inputs.reading import FeatureSummary
 from annreg.runtime.blocks import Rows, gather
 from annreg.runtime.runner import Runner
 
@@ -52,6 +53,13 @@ class Engine(ABC):
     def build(
         cls, problem: Problem, options: Options, rng: np.random.Generator, runner: Runner
     ) -> Self: ...
+
+    @classmethod
+    def settle_options(
+        cls, options: Options, raw: np.ndarray, summary: FeatureSummary, runner: Runner
+    ) -> Options:
+        """The options to plan and ``build`` with, where the engine leaves less choice than they."""
+        return options
 
     @classmethod
     def index_bytes(cls, n_features: int, options: Options) -> IndexBytes:

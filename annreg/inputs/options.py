@@ -12,7 +12,7 @@ from annreg import defaults
 from annreg.runtime.runner import Runner
 from annreg.runtime.workspace import Workspace, parse_memory
 
-SEED_LIMIT = 2**31  # FAISS takes its seed as an int32.
+SEED_LIMIT = 2**31  # RandomState draws a C long, which has 32 bits on Windows.
 
 
 class Effort(NamedTuple):

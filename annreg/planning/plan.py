@@ -14,8 +14,8 @@ from annreg.inputs.options import Options
 from annreg.inputs.points import points_for
 from annreg.inputs.reading import FeatureSummary, summarize
 from annreg.planning.memory import reserve_memory
-from annreg.planning.selection import CHECKED_ROWS, engine_type, select_engine
-from annreg.runtime.checkpoint import Checkpoint
+from annreg.planning.selection import engine_type, select_engine
+from annreg.runtime.checkpoint import Checkpoint, latest_seed
 from annreg.runtime.runner import Runner
 from annreg.tuning.bandwidth import fit_sigma
 from annreg.tuning.metric import choose_metric
@@ -29,6 +29,7 @@ SMALLEST_SIGMA = 1e-300  # A change of units must not round it to 0.
 class Plan:
     engine: Engine
     accuracy: Accuracy
+    effort_rows: np.ndarray  # those that had a part in setting or checking the effort
     sigma: float  # in the metric's squared units, as users see it
     seed: int
     summary: FeatureSummary
@@ -44,21 +45,21 @@ def make_plan(
     runner: Runner,
     *,
     for_cleaning: bool = False,
-    n_checked: int = CHECKED_ROWS,
     leave_one_out: bool = True,
 ) -> Plan:
     """``for_cleaning``, copies of a row do not vouch for each other, and vote as one."""
     seed, layout = options.draw_seed(), _layout(inputs, options, for_cleaning)
     n_rows, n_features = inputs.raw.shape
-    index_bytes = engine_type(options, n_rows, n_features).index_bytes(n_features, options)
-    reserve_memory(inputs.raw, layout, index_bytes, options, runner)
+    candidate = engine_type(options, n_rows, n_features)
+    reserve_memory(inputs.raw, layout, candidate.index_bytes(n_features, options), options, runner)
 
     summary = summarize(inputs.raw, runner)
     if options.checkpoint is not None:
-        settings = layout, seed, for_cleaning, n_checked, leave_one_out
-        runner.checkpoint = Checkpoint(
-            options.checkpoint, _fingerprint(inputs, summary, options, settings)
-        )
+        job = _fingerprint(inputs, summary, options, (layout, for_cleaning, leave_one_out))
+        if options.random_state is None:
+            seed = latest_seed(options.checkpoint, job, default=seed)
+        runner.checkpoint = Checkpoint(options.checkpoint, job, seed)
+    options = candidate.settle_options(options, inputs.raw, summary, runner)
 
     data = _dataset(inputs, summary, options, runner)
     copies_apart = data
@@ -69,10 +70,10 @@ def make_plan(
     data = copies_apart if for_cleaning else replace(data, points=copies_apart.points)
 
     problem = Problem(data, sigma, layout)
-    engine, accuracy = select_engine(problem, options, seed, runner, n_checked, leave_one_out)
+    engine, accuracy, effort_rows = select_engine(problem, options, seed, runner, leave_one_out)
     unit = data.points.unit_length
     users_sigma = sigma * unit * unit if isinstance(options.sigma, str) else float(options.sigma)
-    return Plan(engine, accuracy, users_sigma, seed, summary)
+    return Plan(engine, accuracy, effort_rows, users_sigma, seed, summary)
 
 
 def _layout(inputs: Inputs, options: Options, for_cleaning: bool) -> SumsLayout:
@@ -85,7 +86,7 @@ def _layout(inputs: Inputs, options: Options, for_cleaning: bool) -> SumsLayout:
 def _fingerprint(
     inputs: Inputs, summary: FeatureSummary, options: Options, settings: tuple[object, ...]
 ) -> str:
-    """Differs between any two jobs whose blocks could differ."""
+    """Differs between any two jobs whose blocks could differ under one seed."""
     index = options.index
     if not isinstance(index, str | None):
         import faiss

@@ -1,5 +1,7 @@
 """Choosing the engine, setting its effort, and measuring its accuracy."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from annreg.accuracy import Accuracy, measure_accuracy
@@ -17,6 +19,13 @@ MAX_CHECKS = 5  # After so many failures, exact sums take over.
 RETRY_EFFORT = 1.25  # times the effort after the first failure, and one more after each further one
 # A method that was asked for by name is not given up for a small saving, or on small data.
 NAMED_METHOD_COST_FACTOR, NAMED_METHOD_MIN_COST = 3, 2e6
+NO_ROWS = np.empty(0, np.intp)
+
+
+class Selection(NamedTuple):
+    engine: Engine
+    accuracy: Accuracy
+    effort_rows: np.ndarray = NO_ROWS  # those that had a part in setting or checking the effort
 
 
 def engine_type(options: Options, n_rows: int, n_features: int) -> type[Engine]:
@@ -42,39 +51,38 @@ def _max_query_cost(problem: Problem, options: Options, leave_one_out: bool) -> 
     return max(NAMED_METHOD_COST_FACTOR * cost, NAMED_METHOD_MIN_COST)
 
 
+def accuracy_on(rows: np.ndarray, engine: Engine, runner: Runner) -> Accuracy:
+    exact = ExactEngine(engine.problem)
+    return measure_accuracy(engine, engine.sums_of(rows, runner), exact.sums_of(rows, runner))
+
+
 def select_engine(
-    problem: Problem,
-    options: Options,
-    seed: int,
-    runner: Runner,
-    n_checked: int,
-    leave_one_out: bool,
-) -> tuple[Engine, Accuracy]:
+    problem: Problem, options: Options, seed: int, runner: Runner, leave_one_out: bool
+) -> Selection:
     n_rows, rng = len(problem.data), np.random.default_rng(seed)
     sizes = effort.sample_sizes(n_rows)
-    drawn = rng.choice(n_rows, min(n_rows, sum(sizes) + MAX_CHECKS * n_checked), replace=False)
+    drawn = rng.choice(n_rows, min(n_rows, sum(sizes) + MAX_CHECKS * CHECKED_ROWS), replace=False)
     chosen = engine_type(options, n_rows, problem.data.points.n_features)
     engine, exact = chosen.build(problem, options, rng, runner), ExactEngine(problem)
     if not engine.has_error:
-        return engine, Accuracy(engine.method)
+        return Selection(engine, Accuracy(engine.method))
     if engine.effort is None or options.effort is not None:
-        rows = drawn[:n_checked]
-        sums, exact_sums = engine.sums_of(rows, runner), exact.sums_of(rows, runner)
-        return engine, measure_accuracy(engine, sums, exact_sums)
+        return Selection(engine, accuracy_on(drawn[:CHECKED_ROWS], engine, runner))
 
     tuning, pilot, unseen = np.split(drawn, np.cumsum(sizes))
     # One pass over the data serves both the tuning and the first check.
-    both = exact.sums_of(np.concatenate([tuning, unseen[:n_checked]]), runner)
+    both = exact.sums_of(np.concatenate([tuning, unseen[:CHECKED_ROWS]]), runner)
     for_tuning, for_check = both.take(slice(len(tuning))), both.take(slice(len(tuning), None))
     max_cost = _max_query_cost(problem, options, leave_one_out)
     tuned = effort.tune_effort(
         engine, tuning, for_tuning, pilot, options.tolerance, max_cost, runner
     )
     if tuned is not None:
-        for n_failures, rows in enumerate(split_rows(unseen, n_checked)):
+        for n_failures, rows in enumerate(split_rows(unseen, CHECKED_ROWS)):
             exact_sums = exact.sums_of(rows, runner) if n_failures else for_check
             accuracy = measure_accuracy(tuned, tuned.sums_of(rows, runner), exact_sums)
             if effort.meets_tolerance(accuracy, options.tolerance):
-                return tuned, accuracy
+                n_used = sum(sizes) + (n_failures + 1) * CHECKED_ROWS
+                return Selection(tuned, accuracy, drawn[:n_used])
             tuned = tuned.with_more_effort(RETRY_EFFORT + n_failures, RETRY_EFFORT + n_failures)
-    return exact, Accuracy(exact.method)
+    return Selection(exact, Accuracy(exact.method))
