@@ -1,7 +1,8 @@
 """scikit-learn estimators over the same engine."""
 
 import os
-from typing import Any, Self
+from contextlib import suppress
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -14,7 +15,7 @@ from annreg.api import find_label_issues
 from annreg.arrays import dense_probabilities
 from annreg.engines.sums import KernelSums
 from annreg.inputs.arguments import read_inputs
-from annreg.inputs.containers import is_frame, is_pandas
+from annreg.inputs.containers import is_extension_number, is_frame, is_pandas, is_tensor, unboxed
 from annreg.inputs.features import as_matrix
 from annreg.inputs.labels import Labels
 from annreg.inputs.options import Effort, Options, check_choice
@@ -22,10 +23,15 @@ from annreg.inputs.reading import summarize
 from annreg.planning.plan import make_plan
 from annreg.results.issues import LabelIssues
 
+# Importing it adds fit_resample to the methods that scikit-learn routes metadata to. Only classes
+# that are defined after that get set_fit_resample_request.
+with suppress(ImportError):
+    import imblearn  # noqa: F401
+
 
 def _checked_features(estimator: BaseEstimator, X: Any, reset: bool) -> Any:
     """X, with scikit-learn's checks and its record of the features."""
-    if not is_frame(X):
+    if not (is_frame(X) or is_tensor(X) or is_extension_number(getattr(X, "dtype", None))):
         return validate_data(
             estimator, X, reset=reset, ensure_all_finite=False, accept_sparse="csr"
         )
@@ -46,7 +52,8 @@ def _checked_target(estimator: BaseEstimator, y: Any) -> Any:
 
 
 def _require_classes(labels: Labels) -> None:
-    if labels.classes.dtype.kind in "fc" and type_of_target(labels.classes, "y") == "continuous":
+    classes = unboxed(labels.classes)
+    if classes.dtype.kind in "fc" and type_of_target(classes, "y") == "continuous":
         raise ValueError("Unknown label type: continuous. y must hold classes, not measurements.")
 
 
@@ -106,7 +113,7 @@ class KernelClassifier(ClassifierMixin, _KernelEstimator):
             inputs = read_inputs(X, y, groups, sample_weight, runner)
             _require_classes(inputs.labels)
             self._plan = make_plan(inputs, options, runner, leave_one_out=False)
-        self.classes_ = inputs.labels.classes
+        self.classes_ = unboxed(inputs.labels.classes)
         self.sigma_ = self._plan.sigma
         self.metric_ = self._plan.data.points.metric
         self.accuracy_ = self._plan.accuracy
@@ -149,6 +156,9 @@ class LabelCleaner(_KernelEstimator):
     sample_indices_ : the positions of the rows returned, in order
     issues_ : LabelIssues
     """
+
+    # A pipeline calls fit_resample alone, but also wants to be told whether fit takes these.
+    __metadata_request__fit: ClassVar = {"sample_weight": False, "groups": False, "trusted": False}
 
     def __init__(
         self,

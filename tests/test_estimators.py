@@ -1,5 +1,8 @@
 import pickle
+import subprocess
+import sys
 
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,10 +13,10 @@ from imblearn.pipeline import make_pipeline
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.model_selection import GridSearchCV
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from annreg import KernelClassifier, LabelCleaner, plots
+from annreg import KernelClassifier, LabelCleaner, loo_posterior, plots
 from tests.samples import blobs, errors, posterior_from
 
 
@@ -57,13 +60,65 @@ def test_in_a_pipeline_and_a_grid_search(noisy):
     assert search.score(X[1000:], truth[1000:]) > 0.98
 
 
-def test_hand_over_to_scikit_learn_and_cleanlab(noisy, found):
-    X, y, truth = noisy
+def test_a_pipeline_routes_metadata_to_the_cleaner():
+    script = """
+import numpy, sklearn
+from annreg import KernelClassifier, LabelCleaner  # before imbalanced-learn
+from imblearn.pipeline import make_pipeline
+
+sklearn.set_config(enable_metadata_routing=True)
+X, trusted = numpy.arange(40.0)[:, None], numpy.arange(40) % 3 == 0
+cleaner = LabelCleaner().set_fit_resample_request(trusted=True)
+pipeline = make_pipeline(cleaner, KernelClassifier()).fit(X, X[:, 0] > 20, trusted=trusted)
+assert (pipeline[0].issues_.trusted == trusted).all()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("box", "kind"),
+    [
+        (list, "i"),
+        (lambda labels: pd.Series(labels, dtype="Int64"), "i"),
+        (lambda labels: pd.Series(labels, dtype="boolean"), "b"),
+        (pl.Series, "i"),
+    ],
+)
+def test_missing_labels_leave_the_predictions_their_type(box, kind):
+    X, y = blobs(200, n_classes=2)
+    given = box([None, *y[1:].tolist()])
+    model = KernelClassifier().fit(X, given)
+    assert model.predict(X).dtype.kind == loo_posterior(X, given).relabeled.dtype.kind == kind
+    assert model.score(X, y) == 1
+
+
+def test_estimators_take_bfloat16():
+    X, y = blobs(200)
+    X = X.astype(ml_dtypes.bfloat16)
+    proba = KernelClassifier(sigma=9).fit(X, y).predict_proba(X)
+    exact = X.astype(float)
+    assert_allclose(proba, posterior_from(cdist(exact, exact, "sqeuclidean"), y, 9), atol=1e-5)
+    assert LabelCleaner().fit_resample(X, y)[0].dtype == X.dtype
+
+
+def test_hand_over_to_scikit_learn(noisy):
+    X, y, _ = noisy
+    post = loo_posterior(X, y, sigma=4)
+    graph = post.neighbor_graph(include_self=True)
+    assert_allclose(
+        graph.toarray(), KNeighborsTransformer(n_neighbors=32).fit_transform(X).toarray(), atol=1e-4
+    )
+    direct = KNeighborsClassifier(5).fit(X, y)
+    via_graph = KNeighborsClassifier(5, metric="precomputed").fit(graph, y)
+    assert_allclose(via_graph.kneighbors()[0], direct.kneighbors()[0], rtol=1e-4)
+    assert_array_equal(via_graph.predict(graph), direct.predict(X))
+    assert post.neighbor_graph("connectivity", include_self=True).diagonal().all()
+    assert not post.neighbor_graph("connectivity").diagonal().any()
+
+
+def test_hand_over_to_cleanlab(noisy, found):
+    _, y, truth = noisy
     graph = found.posterior.neighbor_graph()
-    direct = KNeighborsClassifier(5).fit(X, y).kneighbors()[0]
-    via_graph = KNeighborsClassifier(5, metric="precomputed").fit(graph, y).kneighbors(graph)[0]
-    assert found.posterior.metric == "euclidean"
-    assert_allclose(via_graph, direct, rtol=1e-4)
     assert np.mean(cleanlab_issues(y, found.posterior.proba, n_jobs=1) == (y != truth)) > 0.98
     lab = Datalab({"y": y}, label_name="y")
     lab.find_issues(knn_graph=graph, issue_types={"outlier": {}})

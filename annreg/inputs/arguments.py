@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from annreg.inputs.containers import is_instance
-from annreg.inputs.features import as_matrix
+from annreg.inputs.features import as_matrix, with_checked_chunks
 from annreg.inputs.labels import Labels, as_groups, as_labels, as_votes, shared_index
 from annreg.runtime.runner import Runner
 
@@ -28,7 +28,7 @@ def read_inputs(
     """``more`` are further per-row arguments, whose pandas indexes must match too."""
     index = shared_index(X=X, y=y, groups=groups, sample_weight=sample_weight, **more)
     if is_instance(X, "dask.array", "Array") and X.ndim == 2:
-        X = runner.scratch_copy(X.compute_chunk_sizes() if np.isnan(X.size) else X)
+        X = runner.scratch_copy(with_checked_chunks(X))
     raw = as_matrix(X)
     if len(raw) > MAX_ROWS:
         raise ValueError(f"X has {len(raw):,} rows; the limit is {MAX_ROWS:,}. Split the data.")

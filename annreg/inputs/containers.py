@@ -1,7 +1,10 @@
 """Recognising other libraries' containers, without importing those libraries."""
 
 import sys
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -18,8 +21,26 @@ def is_frame(value: object) -> bool:
     return not libraries.isdisjoint(("pandas", "polars", "pyarrow", "narwhals"))
 
 
+def is_tensor(value: object) -> bool:
+    return is_instance(value, "torch", "Tensor")
+
+
 def from_tensor(value: Any) -> Any:
-    if not is_instance(value, "torch", "Tensor"):
+    if not is_tensor(value):
         return value
-    value = value.detach().cpu()
-    return (value.float() if "bfloat" in str(value.dtype) else value).numpy()
+    value = value.detach().cpu().to_dense()
+    numpy_lacks_type = "bfloat" in str(value.dtype) or "float8" in str(value.dtype)
+    return (value.float() if numpy_lacks_type else value).numpy()
+
+
+def is_extension_number(dtype: object) -> bool:
+    """Whether this is a number type that a library adds to NumPy, such as JAX's bfloat16."""
+    return isinstance(dtype, np.dtype) and dtype.kind == "V" and np.can_cast(dtype, np.float32)
+
+
+def unboxed(values: np.ndarray) -> np.ndarray:
+    """Numbers that are held as objects, in a numeric type. Anything else stays as it is."""
+    if values.dtype != object or not all(isinstance(value, Real | np.bool_) for value in values):
+        return values
+    numbers = np.array(values.tolist())
+    return numbers if numbers.tolist() == values.tolist() else values  # Huge integers may round.

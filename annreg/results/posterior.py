@@ -12,6 +12,7 @@ from annreg.accuracy import Accuracy
 from annreg.arrays import dense_probabilities, largest_of_rows, rows_to_csr
 from annreg.display import Table, TitledRows
 from annreg.engines.sums import KernelSums
+from annreg.inputs.containers import unboxed
 from annreg.inputs.labels import UNLABELLED, Labels
 from annreg.inputs.options import Effort, check_choice, check_count
 from annreg.results import schema
@@ -42,9 +43,9 @@ class Posterior(Table):
         """The method that ran: ``"exact"``, ``"approx"`` or ``"knn"``."""
         return self.accuracy.method
 
-    @property
+    @cached_property
     def classes(self) -> np.ndarray:
-        return self.given.classes
+        return unboxed(self.given.classes)
 
     @cached_property
     def proba(self) -> np.ndarray:
@@ -75,7 +76,7 @@ class Posterior(Table):
     def relabeled(self) -> np.ndarray:
         """The most probable label (Eq. 17). A tie keeps the given one."""
         changed = self.inconsistent() | (self.given.codes == UNLABELLED)
-        return self.given.replaced(changed, self.sums.top_class())
+        return self.classes[np.where(changed, self.sums.top_class(), self.given.codes)]
 
     def inconsistent(self, ratio: float = 1.0) -> np.ndarray:
         """Mask of the rows where another class is over ``ratio`` times as likely as their own."""
@@ -97,11 +98,21 @@ class Posterior(Table):
         """To ``neighbors``, in the metric's units and not squared; infinite beside a -1."""
         return self.sums.distances
 
-    def neighbor_graph(self, mode: str = "distance") -> scipy.sparse.csr_matrix:
-        """The neighbours as scikit-learn's ``metric="precomputed"`` and cleanlab take them."""
+    def neighbor_graph(
+        self, mode: str = "distance", include_self: bool = False
+    ) -> scipy.sparse.csr_matrix:
+        """The neighbours as a sparse matrix of distances, or of ones for ``"connectivity"``.
+
+        cleanlab takes it as it is. scikit-learn's ``metric="precomputed"`` needs ``include_self``,
+        which lists each row as its own nearest neighbour, at a stored distance of 0.
+        """
         check_choice("mode", mode, ("distance", "connectivity"))
-        values = self.distances if mode == "distance" else np.ones_like(self.distances)
-        graph = rows_to_csr(values, self.neighbors, self.neighbors >= 0, len(self))
+        neighbors, distances = self.neighbors, self.distances
+        if include_self:
+            neighbors = np.insert(neighbors, 0, np.arange(len(self)), axis=1)
+            distances = np.insert(distances, 0, 0, axis=1)
+        values = distances if mode == "distance" else np.ones_like(distances)
+        graph = rows_to_csr(values, neighbors, neighbors >= 0, len(self))
         return scipy.sparse.csr_matrix(graph)
 
     def save(self, path: str | os.PathLike[str]) -> None:
