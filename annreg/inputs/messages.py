@@ -1,6 +1,9 @@
-"""Naming rows and columns in error messages."""
+"""Naming rows, columns and files in error messages."""
 
-from collections.abc import Sequence
+import errno
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -20,3 +23,23 @@ def listing(names: Sequence[object]) -> str:
     if len(shown) > NAMES_LISTED:
         shown = [*shown[:half], "...", *shown[1 - half :]]
     return ", ".join(shown)
+
+
+class DamagedFileError(ValueError):
+    """Its message names the file."""
+
+
+@contextmanager
+def naming_damage(path: str | os.PathLike[str], expected: str) -> Iterator[None]:
+    """Around a parser, which may raise nearly any exception on a damaged file."""
+    try:
+        yield
+    except MemoryError as error:
+        raise MemoryError(f"{path} does not fit in memory, or is damaged ({error}).") from None
+    except Exception as error:
+        # Arrow reports damage as an OSError without a number, and zipfile as an invalid seek.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise OSError(error.errno, os.strerror(error.errno or 0), os.fspath(path)) from None
+        raise DamagedFileError(
+            f"Cannot read {path}: it is not {expected}, or is damaged ({error})."
+        ) from error

@@ -4,6 +4,7 @@ The names on the left are in users' files and never change. The attributes on th
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ ACCURACY = {
         "truncation_error",
     )
 }
-LABELS = {"classes": "classes", "codes": "codes"}
+LABELS = {"given": "given", "classes": "classes", "codes": "codes"}
 SUMS = {
     "share": "proba",
     "columns": "columns",
@@ -67,19 +68,56 @@ def read_accuracy(header: Mapping[str, Any]) -> Accuracy:
 
 
 def read_labels(archive: Archive) -> Labels:
-    fields = fields_from(archive, LABELS)
-    given = fields["classes"][fields["codes"]]
-    if (unlabelled := fields["codes"] == UNLABELLED).any():
+    if "given" in archive:
+        return Labels(**fields_from(archive, LABELS))
+    classes, codes = archive["classes"], archive["codes"]
+    given = classes[codes]
+    if (unlabelled := codes == UNLABELLED).any():
         given[unlabelled] = None  # NumPy stores this as NaN or NaT where the type has one.
-    return Labels(given, **fields)
+    return Labels(given, classes, codes)
+
+
+def _level_entries(name: str, level: Any) -> dict[str, np.ndarray]:
+    """NumPy has no nullable, categorical or zoned types, so the pandas type is stored beside."""
+    import pandas as pd
+
+    if isinstance(level.dtype, pd.CategoricalDtype):
+        codes = {name: level.codes, f"{name}_ordered": np.array(level.ordered)}
+        return codes | _level_entries(f"{name}_categories", level.categories)
+    entries = {
+        name: np.asarray(level if isinstance(level.dtype, np.dtype) else level.astype(object))
+    }
+    with suppress(TypeError, NotImplementedError):  # A few types cannot be made from their names.
+        entries[f"{name}_dtype"] = np.array(str(pd.api.types.pandas_dtype(str(level.dtype))))
+    if frequency := getattr(level, "freqstr", None):
+        entries[f"{name}_freq"] = np.array(frequency)
+    return entries
+
+
+def _read_level(archive: Archive, name: str) -> Any:
+    import pandas as pd
+
+    if f"{name}_ordered" in archive:
+        categories = _read_level(archive, f"{name}_categories")
+        ordered = archive[f"{name}_ordered"].item()
+        return pd.CategoricalIndex(pd.Categorical.from_codes(archive[name], categories, ordered))
+    dtype = archive[f"{name}_dtype"].item() if f"{name}_dtype" in archive else None
+    level = pd.Index(archive[name], dtype=dtype, tupleize_cols=False)
+    if f"{name}_freq" in archive:
+        with suppress(ValueError):  # The name of a custom calendar leaves out its holidays.
+            level = type(level)(level, freq=archive[f"{name}_freq"].item())
+    return level
 
 
 def index_entries(index: Any) -> dict[str, np.ndarray]:
     """Of a pandas index, or of None."""
     if index is None:
         return {}
-    levels = {f"index_{i}": np.asarray(index.get_level_values(i)) for i in range(index.nlevels)}
-    return {"index_names": np.fromiter(index.names, object), **levels}
+    entries = {"index_names": np.fromiter(index.names, object)}
+    unnamed = index.set_names([None] * index.nlevels)  # Or a level's number could match a name.
+    for level in range(index.nlevels):
+        entries |= _level_entries(f"index_{level}", unnamed.get_level_values(level))
+    return entries
 
 
 def read_index(archive: Archive) -> Any:
@@ -87,6 +125,6 @@ def read_index(archive: Archive) -> Any:
         return None
     import pandas as pd
 
-    levels = [archive[f"index_{level}"] for level in range(n_levels)]
-    index = pd.MultiIndex.from_arrays(levels, names=list(archive["index_names"]))
-    return index if n_levels > 1 else index.get_level_values(0)
+    levels = [_read_level(archive, f"index_{level}") for level in range(n_levels)]
+    index = pd.MultiIndex.from_arrays(levels) if n_levels > 1 else levels[0]
+    return index.set_names(list(archive["index_names"]))
