@@ -5,11 +5,21 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from annreg.inputs.vectors import require_one_length, stack_vectors
+from annreg.inputs.arrow_vectors import is_list_type, stack_pieces
+from annreg.inputs.vectors import stack_vectors
 
 PEEKED_ROWS = 100  # of a column of objects, enough to get past a few missing values
+
+
+def _arrow_pieces(column: nw.Series[Any]) -> list[pa.Array]:
+    """Left in pieces, since one Arrow list array holds at most 2³¹ values."""
+    native = column.to_native()
+    if column.implementation.is_pandas():
+        native = pa.array(native)
+    elif not isinstance(native, pa.ChunkedArray):
+        native = column.to_arrow()
+    return native.chunks if isinstance(native, pa.ChunkedArray) else [native]
 
 
 def holds_vectors(column: nw.Series[Any]) -> bool:
@@ -17,6 +27,11 @@ def holds_vectors(column: nw.Series[Any]) -> bool:
         return any(
             isinstance(value, list | tuple | np.ndarray) for value in column.head(PEEKED_ROWS)
         )
+    if column.dtype == nw.Unknown:  # narwhals knows neither tensors nor list views.
+        native = column.to_native()
+        if isinstance(native, pa.ChunkedArray):
+            return is_list_type(native.type)
+        return is_list_type(getattr(native.dtype, "pyarrow_dtype", pa.null()))
     return column.dtype in (nw.List, nw.Array)
 
 
@@ -28,9 +43,7 @@ def _column_block(column: nw.Series[Any]) -> np.ndarray:
     if holds_vectors(column) and column.dtype == nw.Object:
         return stack_vectors(column.to_numpy())
     if holds_vectors(column):
-        vectors = column.to_arrow()
-        require_one_length(pc.list_value_length(vectors).fill_null(0).to_numpy())
-        return vectors.flatten().to_numpy(zero_copy_only=False).reshape(len(column), -1)
+        return stack_pieces(_arrow_pieces(column), len(column))
     values = column.to_numpy()
     # narwhals knows neither float16 nor numbers held as objects; NumPy judges those.
     if holds_numbers(column) or column.dtype in (nw.Object, nw.Unknown) or values.dtype.kind == "f":
