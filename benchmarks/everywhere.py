@@ -18,6 +18,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import annreg
 from annreg.files.dataset import Columns, read_data
+from annreg.files.source import TextOptions
 from benchmarks import rivals
 from benchmarks.measuring import (
     errors,
@@ -241,7 +242,7 @@ def file_features(folder):
         compare(
             f"reading {name}",
             data,
-            best_of(read_data, folder / name, None, Columns(), "utf-8")[0],
+            best_of(read_data, folder / name, None, Columns(), TextOptions())[0],
             "pandas",
             best_of(reader, folder / name)[0],
         )

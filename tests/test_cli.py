@@ -1,17 +1,22 @@
+import errno
 import json
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 import pytest
 from numpy.testing import assert_allclose
 
 from annreg import find_label_issues
 from annreg.cli import commands
 from annreg.cli.main import main
-from tests.samples import blobs, spoil
+from tests.samples import blobs, errors, oracle, oracle_squares, posterior_from, spoil
 
 X, truth = blobs(150, 4, 3, separation=3, dtype=np.float64)
 X, y = X.round(4), np.array(["007", "7", "NA"])[spoil(truth, 0.1)]
@@ -150,10 +155,71 @@ def test_mistakes_give_one_line_before_the_work(arguments, message, capsys, monk
     assert message in lines[0]
 
 
-def test_check_exits_by_the_tolerance(capsys):
-    assert main(["check", "data.parquet", "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["mean_error"] <= 0.02
-    assert main(["check", "data.parquet", "--method", "knn", "--n-neighbors", "1"]) == 1
+def test_the_command_says_what_it_read(capsys):
+    TABLE.assign(fold=1).to_csv("data.csv", index=False)
+    for command in ["clean", "-o", "out.csv"], ["check"]:
+        assert main([*command, "data.csv", "--json"]) == 0
+        printed = capsys.readouterr()
+        used = json.loads(printed.out)["input"]
+        assert (used["n_rows"], used["label_column"]) == (150, "label")
+        assert (used["feature_columns"], used["unused_columns"]) == (list("abcd"), ["fold"])
+        for note in "read 150 rows", "column 'label'", "'a', 'b', 'c', 'd'":
+            assert note in printed.err
+
+
+def test_labels_like_formulas_are_text_in_csv_and_read_back_unchanged():
+    labels = np.array(["-ve", "'-ve", "+ve"])[truth]
+    TABLE.assign(label=labels).to_parquet("data.parquet")
+    assert main(["clean", "data.parquet", "-o", "out.csv"]) == 0
+    assert set(pd.read_csv("out.csv").label) == {"'-ve", "''-ve", "'+ve"}
+    assert clean("X.npy", "out.csv").label.tolist() == labels.tolist()
+
+
+def test_views_and_uuids_reach_every_output():
+    ids = [uuid.UUID(int=row) for row in range(150)]
+    columns = {
+        "id": pa.array([each.bytes for each in ids], pa.uuid()),
+        "embedding": list(X),
+        "label": pa.array(y.tolist(), pa.string_view()),
+    }
+    pyarrow.parquet.write_table(pa.table(columns), "data.parquet")
+    assert_usual(clean("data.parquet", "--report", "report.html"))
+    assert pyarrow.parquet.read_table("out.parquet")["id"].to_pylist() == ids
+    assert "00000000-0000-0000" in Path("report.html").read_text("utf-8")
+    assert main(["clean", "data.parquet", "-o", "out.csv", "--group-column", "id"]) == 0
+    assert pd.read_csv("out.csv").id.tolist() == list(map(str, ids))
+
+
+def test_a_failed_write_names_the_file_and_keeps_the_old_one(capsys, monkeypatch):
+    def fill_the_disk(table, file):
+        file.write(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    Path("out.csv").write_text("old")
+    monkeypatch.setattr(pyarrow.csv, "write_csv", fill_the_disk)
+    assert main(["clean", "data.parquet", "-o", "out.csv"]) == 3
+    assert capsys.readouterr().err.endswith("error: out.csv: No space left on device\n")
+    assert Path("out.csv").read_text() == "old"
+    assert not list(Path().glob(".*"))
+
+
+def test_check_audits_the_plan_of_clean(capsys):
+    np.save("scaled.npy", X * [1, 1, 1, 1000])
+    plans = []
+    for command in ["clean", "-o", "out.csv"], ["check"]:
+        assert main([*command, "scaled.npy", "y.npy", "--json"]) == 0
+        plans.append(json.loads(capsys.readouterr().out))
+    assert plans[0]["accuracy"]["method"] == plans[1]["method"] == "exact"
+
+
+def test_check_measures_the_error_and_exits_by_the_tolerance(capsys):
+    sigma, squares = 8.0, oracle_squares(X)
+    nearest = np.where(squares == squares.min(axis=1, keepdims=True), squares, np.inf)
+    error = errors(posterior_from(nearest, y, sigma), oracle(X, y, sigma)).mean()
+    command = f"check data.parquet --json --metric euclidean --sigma {sigma} --method knn"
+    for tolerance, code in (0.9 * error, 1), (1.1 * error, 0):
+        assert main(f"{command} --n-neighbors 1 --tolerance {tolerance}".split()) == code
+        assert json.loads(capsys.readouterr().out)["mean_error"] == pytest.approx(error, rel=1e-3)
 
 
 def test_the_demo_fixes_labels():

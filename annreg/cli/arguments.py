@@ -33,7 +33,7 @@ def sigma(text: str) -> float | str:
     return text if text in defaults.SIGMA_RULES else float(text)
 
 
-def _add_data_arguments(parser: argparse.ArgumentParser, metric: str) -> None:
+def _add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "features",
@@ -63,7 +63,7 @@ def _add_data_arguments(parser: argparse.ArgumentParser, metric: str) -> None:
         nargs="+",
         help="names or patterns such as 'dim_*' (default: the list column, or the numeric ones)",
     )
-    add("--id-column", metavar="NAME", help="carried to the output (default: id)")
+    add("--id-column", metavar="NAME", help="matches two files, and is carried (default: id)")
     add("--text-column", metavar="NAME", help="carried, and shown in the report (default: text)")
     add(
         "--image-column",
@@ -72,10 +72,21 @@ def _add_data_arguments(parser: argparse.ArgumentParser, metric: str) -> None:
     )
     add("--group-column", metavar="NAME", help="rows of one group do not vouch for each other")
     add("--encoding", default="utf-8-sig", help="of CSV files (default: UTF-8)")
+    add(
+        "--no-quotes",
+        action="store_false",
+        dest="quotes",
+        help='in CSV files, read " as an ordinary character',
+    )
 
     add = parser.add_argument_group("kernel sums").add_argument
     add("--sigma", type=sigma, default=defaults.SIGMA, help="auto (default), paper, or a number")
-    add("--metric", choices=("auto", *defaults.METRICS), default=metric, help=SHOW_DEFAULT)
+    add(
+        "--metric",
+        choices=("auto", *defaults.METRICS),
+        default=defaults.CLEANING_METRIC,
+        help=SHOW_DEFAULT,
+    )
     add("--method", choices=defaults.METHODS, default=defaults.METHOD, help=SHOW_DEFAULT)
     add(
         "--tolerance",
@@ -138,9 +149,9 @@ def build_parser() -> argparse.ArgumentParser:
         help="flag above this error probability (default: %(default)s)",
     )
     add("--save", type=Path, metavar="FILE", help="store the whole result for annreg.load")
-    _add_data_arguments(clean, defaults.CLEANING_METRIC)
+    _add_data_arguments(clean)
 
-    check = command("check", "measure the approximation against exact sums")
+    check = command("check", "measure the sums that clean would use against exact ones")
     check.add_argument(
         "--n-rows",
         type=int,
@@ -148,5 +159,5 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="N",
         help="rows to check (default: %(default)s)",
     )
-    _add_data_arguments(check, defaults.METRIC)
+    _add_data_arguments(check)
     return parser

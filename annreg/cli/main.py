@@ -21,6 +21,13 @@ def _notes_on_stderr() -> Iterator[None]:
         logger.removeHandler(handler)
 
 
+def _one_line(error: Exception) -> str:
+    text = str(error) or type(error).__name__
+    if isinstance(error, OSError) and error.strerror:
+        text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return " ".join(text.split())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     try:
@@ -32,6 +39,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("annreg: interrupted", file=sys.stderr)
         return INTERRUPTED
     except (ValueError, OSError, MemoryError, ImportError) as error:
-        print("annreg: error:", " ".join(str(error).split()), file=sys.stderr)
+        print("annreg: error:", _one_line(error), file=sys.stderr)
         mistakes = ValueError | ImportError | FileNotFoundError | PermissionError
         return BAD_INPUT if isinstance(error, mistakes) else NO_ROOM

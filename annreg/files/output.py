@@ -1,5 +1,6 @@
 """The findings table, and the checks on where files go."""
 
+import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,23 +8,26 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from annreg.files.arrow_types import as_text
 from annreg.files.dataset import Data
+from annreg.files.spreadsheet import guarded
 from annreg.results.issues import LabelIssues
 from annreg.runtime.atomic import replacing
 
-FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"  # noqa: RUF001
-PLAIN_NUMBER = r"^[+-]?\d+(\.\d+)?$"
+
+def _real(path: Path) -> Path:
+    """Unlike ``Path.resolve``, this does not raise on a loop of links."""
+    return Path(os.path.realpath(path))
 
 
 def _within(path: Path, other: Path) -> bool:
     """Whether ``path`` is ``other``, under any name, or lies inside it."""
     if path.exists() and other.exists() and path.samefile(other):
         return True
-    return path.resolve().is_relative_to(other.resolve())
+    return _real(path).is_relative_to(_real(other))
 
 
 def check_targets(
@@ -39,7 +43,7 @@ def check_targets(
         if target.exists() and not target.is_file():
             raise ValueError(f"{target} is a folder or a device. Name a file.")
         try:
-            tempfile.TemporaryFile(dir=target.parent).close()
+            tempfile.TemporaryFile(dir=_real(target).parent).close()
         except OSError as error:
             raise ValueError(
                 f"Cannot write {target}: {error.strerror}. Choose another folder."
@@ -65,24 +69,9 @@ def findings_table(
     return pa.table(columns)
 
 
-def _as_text(column: Any) -> Any:
-    """An apostrophe stops a spreadsheet from running text as a formula."""
-    if (
-        pa.types.is_integer(column.type)
-        or pa.types.is_floating(column.type)
-        or column.type == pa.bool_()
-    ):
-        return column
-    try:
-        text = column.cast(pa.string())
-    except pa.ArrowException:  # Lists, and bytes that are not text.
-        text = pa.array(
-            [None if value is None else str(value) for value in column.to_pylist()], pa.string()
-        )
-    risky = pc.and_not(
-        pc.match_substring_regex(text, FORMULA), pc.match_substring_regex(text, PLAIN_NUMBER)
-    )
-    return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
+def _for_csv(column: Any) -> Any:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean
+    return column if any(test(column.type) for test in tests) else guarded(as_text(column))
 
 
 def write_table(table: pa.Table, path: Path) -> None:
@@ -90,5 +79,5 @@ def write_table(table: pa.Table, path: Path) -> None:
         if path.suffix.lower() == ".parquet":
             pyarrow.parquet.write_table(table, file)
         else:
-            names = _as_text(pa.array(table.column_names)).to_pylist()
-            pyarrow.csv.write_csv(pa.table(list(map(_as_text, table.columns)), names), file)
+            names = _for_csv(pa.array(table.column_names)).to_pylist()
+            pyarrow.csv.write_csv(pa.table(list(map(_for_csv, table.columns)), names), file)

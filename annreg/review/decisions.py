@@ -1,14 +1,61 @@
-"""Applying the decisions that a reviewer downloaded from a report."""
+"""Reading the decisions that a reviewer downloaded from a report."""
 
 import json
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-FORMAT = 1
+from annreg.inputs.messages import naming_damage
+
+logger = logging.getLogger(__name__)
+
+FORMAT = 2
+
+
+@dataclass(frozen=True)
+class Reviews:
+    """Each reviewed row once, in row order, with the last decision made on it."""
+
+    rows: np.ndarray
+    labels: pa.Array  # in the type of the label column; null for a dropped row
+
+    @property
+    def is_dropped(self) -> np.ndarray:
+        return np.asarray(self.labels.is_null())
+
+    def applied_to(self, labels: Any) -> Any:
+        """The Arrow column of labels after the reviews. A dropped row has none."""
+        source = np.arange(len(labels))
+        source[self.rows] = len(labels) + np.arange(len(self.rows))
+        pieces = [*getattr(labels, "chunks", [labels]), self.labels]
+        return pa.chunked_array(pieces).take(source)
+
+    def decision_names(self, given: Any) -> np.ndarray:
+        """For every row of the given labels: accept, reject, drop, or "" if not reviewed."""
+        is_kept = np.asarray(pc.equal(given.take(self.rows), self.labels).fill_null(False))
+        names = np.select([self.is_dropped, is_kept], ["drop", "reject"], "accept")
+        decisions = np.zeros(len(given), names.dtype)
+        decisions[self.rows] = names
+        return decisions
+
+
+class _Entry(NamedTuple):
+    row: int
+    id: str | None
+    given: str | None
+    label: str | None  # None for a dropped row
+
+
+class _File(NamedTuple):
+    n_rows: int
+    fingerprint: str | None
+    entries: list[_Entry]
 
 
 def label_text(label: Any) -> str:
@@ -17,47 +64,80 @@ def label_text(label: Any) -> str:
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
-def _read(path: Path, n_rows: int) -> list[tuple[Any, ...]]:
+def _text_at(column: Any, row: int) -> str | None:
+    value = column[row].as_py()
+    return None if value is None or value != value else label_text(value)
+
+
+def _entry(stored: dict[str, Any], version: int, n_rows: int) -> _Entry:
+    row, is_dropped = stored["row"], stored.get("dropped") is True
+    if version == 1:
+        label = {"accept": stored["suggested"], "reject": stored["given"]}[stored["decision"]]
+    else:
+        label = stored.get("label")
+    has_one_outcome = label is None if is_dropped else isinstance(label, str) and label != ""
+    if type(row) is not int or not 0 <= row < n_rows or not has_one_outcome:
+        raise ValueError(f"the entry for row {row!r} is invalid")
+    return _Entry(row, stored.get("id"), stored["given"], label)
+
+
+def _read(path: Path) -> _File:
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}. Download the decisions from the report.")
-    try:
+    with naming_damage(path, "a decisions file"):
         stored = json.loads(path.read_bytes())
-        version, made_for = stored["annreg_decisions"], stored["n_rows"]
-        keys = "row", "id", "given", "suggested", "decision"
-        entries = [tuple(entry[key] for key in keys) for entry in stored["decisions"]]
-    except (ValueError, KeyError, TypeError):
-        raise ValueError(f"{path} is not a decisions file. Download one from the report.") from None
-    if version != FORMAT:
-        raise ValueError(f"{path} has format {version}, from a newer annreg. Upgrade to use it.")
-    if made_for != n_rows:
-        raise ValueError(
-            f"{path} was made for {made_for} rows, not these {n_rows}. Use the same input."
-        )
-    return entries
+        if (version := stored["annreg_decisions"]) <= FORMAT:
+            entries = [_entry(entry, version, stored["n_rows"]) for entry in stored["decisions"]]
+            return _File(stored["n_rows"], stored["fingerprint"] if version > 1 else None, entries)
+    raise ValueError(f"{path} has format {version}, from a newer annreg. Upgrade to use it.")
 
 
-def apply_decisions(paths: Sequence[Path], labels: Any, ids: Any) -> tuple[Any, np.ndarray | None]:
-    """The Arrow column of labels after the decisions, and each row's decision or ""."""
-    if not paths:
-        return labels, None
-    distinct = pc.unique(labels.drop_null())
-    first_rows = pc.index_in(distinct, labels).to_pylist()
-    row_with = dict(zip(map(label_text, distinct.to_pylist()), first_rows, strict=True))
-    source, decisions = np.arange(len(labels)), np.full(len(labels), "", "U6")
-    for path in paths:
-        for row, id_, given, suggested, decision in _read(path, len(labels)):
-            if (
-                type(row) is not int
-                or not 0 <= row < len(labels)
-                or decision not in ("accept", "reject")
-            ):
-                raise ValueError(f"{path} has an invalid entry for row {row!r}. Download it again.")
-            same_id = id_ is None or ids is None or id_ == label_text(ids[row].as_py())
-            if not same_id or label_text(labels[row].as_py()) != given or suggested not in row_with:
+def _misfit(path: Path, cause: str) -> ValueError:
+    return ValueError(
+        f"{path} does not fit this data: {cause}. Use the input that the report was made from."
+    )
+
+
+def _typed(texts: list[str | None], labels: Any) -> pa.Array:
+    """The labels that the texts spell. A class that no row has yet is parsed from its text."""
+    known = {label_text(label.as_py()): label for label in pc.unique(labels.drop_null())}
+    for text in dict.fromkeys(texts):
+        if text is not None and text not in known:
+            try:
+                known[text] = pa.scalar(text).cast(labels.type)
+            except pa.ArrowException:
                 raise ValueError(
-                    f"{path} does not fit this data: it expects the label {given!r} in row {row}"
-                    f"{f' (id {id_})' if id_ else ''}. Use the input that the report was made from."
-                )
-            source[row] = row_with[suggested] if decision == "accept" else row
-            decisions[row] = decision
-    return labels.take(source), decisions
+                    f"The decisions name the new class {text!r}, which a label column of "
+                    f"{labels.type} cannot hold. Save the labels as text."
+                ) from None
+    return pa.array([None if text is None else known[text].as_py() for text in texts], labels.type)
+
+
+def read_reviews(
+    paths: Sequence[Path], labels: Any, ids: Any, fingerprint: Callable[[], str]
+) -> Reviews:
+    """The decisions in the files, checked against the data. A later file overrides an earlier one.
+
+    ``labels`` and ``ids`` (or None) are Arrow columns. ``fingerprint`` gives that of the features.
+    """
+    decided: dict[int, str | None] = {}
+    for path in paths:
+        file = _read(path)
+        if file.n_rows != len(labels):
+            raise _misfit(path, f"it was made for {file.n_rows} rows, not these {len(labels)}")
+        if file.fingerprint is not None and file.fingerprint != fingerprint():
+            raise _misfit(path, "its fingerprint is that of other features, or of another order")
+        for row, id_, given, label in file.entries:
+            if id_ is not None and ids is not None and id_ != _text_at(ids, row):
+                raise _misfit(path, f"it expects the id {id_!r} in row {row}")
+            # The report of a later round shows the labels that earlier rounds left.
+            if given != (original := _text_at(labels, row)) and given != decided.get(row, original):
+                raise _misfit(path, f"it expects the label {given!r} in row {row}")
+            decided[row] = label
+        if file.fingerprint is None:
+            logger.warning(
+                f"warning: {path} has no fingerprint, so only its labels and ids were checked "
+                "against this data"
+            )
+    rows = sorted(decided)
+    return Reviews(np.array(rows, np.intp), _typed([decided[row] for row in rows], labels))

@@ -115,13 +115,13 @@ filter.onchange = () => {
 document.getElementById("download").onclick = () => {
   const file = {
     annreg_decisions: data.format,
+    fingerprint: data.fingerprint,
     n_rows: data.n_rows,
     decisions: decided().map(({ row, suggested }) => ({
       row,
       id: data.rows[row].id,
       given: className(data.rows[row].label),
-      suggested: className(suggested),
-      decision: decisions[row],
+      label: className(decisions[row] === "accept" ? suggested : data.rows[row].label),
     })),
   };
   const href = URL.createObjectURL(new Blob([JSON.stringify(file, null, 1)], { type: "application/json" }));

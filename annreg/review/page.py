@@ -93,6 +93,7 @@ def _review_data(report: Report, suspects: np.ndarray) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "key": identity.hexdigest()[:16],
+        "fingerprint": report.fingerprint,
         "n_rows": len(given.codes),
         "classes": dict(
             zip(codes.tolist(), map(label_text, given.classes[codes].tolist()), strict=True)

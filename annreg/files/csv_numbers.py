@@ -1,0 +1,69 @@
+"""Numbers and vectors in cells of text."""
+
+import re
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from annreg.files.source import Kind
+
+# Numbers in any dress. Those that cannot be read are then an error, and not a column of text.
+NUMBER = re.compile(r"[-+−($€£¥₹\s]*[.,]?\d[\d\s.,']*([eE][+-]?\d+)?[-)%$€£¥₹\s]*")
+VECTOR = re.compile(r"\s*\[\s*[+-]?\.?\d")
+READABLE = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+THOUSANDS = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
+SAMPLED_CELLS = 100  # A few odd cells cannot outvote the rest.
+
+
+def is_number(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell.strip()))
+
+
+def kind_of_cells(column: Any) -> Kind:
+    """What most cells hold. Any odd ones are then errors, not a reason to ignore the column."""
+    filled = column.drop_null() if column.null_count else column
+    step = max(1, len(filled) // SAMPLED_CELLS)
+    cells = [filled[row].as_py() for row in range(0, len(filled), step)]
+    for kind, matches in (Kind.NUMBERS, is_number), (Kind.VECTORS, VECTOR.match):
+        if 2 * sum(bool(matches(cell)) for cell in cells) > len(cells):
+            return kind
+    return Kind.OTHER
+
+
+def _floats(text: pa.Array, name: str, rows: pa.Array | None = None) -> pa.Array:
+    try:
+        return text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        at = pc.index(pc.match_substring_regex(text, READABLE), False).as_py()
+        raise ValueError(
+            f"Column {name!r} has {text[at].as_py()!r} in row {at if rows is None else rows[at]}, "
+            "which is not a number. Correct it, or choose the features with --feature-columns."
+        ) from None
+
+
+def parse_numbers(column: pa.ChunkedArray, name: str) -> Any:
+    try:
+        return column.cast(pa.float64())
+    except pa.ArrowInvalid:
+        text = pc.utf8_trim_whitespace(column).combine_chunks()
+    if len(with_comma := text.filter(pc.match_substring(text, ","))):
+        has_points = pc.any(pc.match_substring(text, ".")).as_py()
+        if has_points or pc.all(pc.match_substring_regex(with_comma, THOUSANDS)).as_py():
+            raise ValueError(
+                f"In column {name!r}, the comma of {with_comma[0].as_py()!r} could mark decimals "
+                "or thousands. Save the numbers with a decimal point and no thousands separator."
+            )
+    return _floats(pc.replace_substring(text, ",", "."), name)
+
+
+def parse_vectors(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """Cells such as "[0.1, 0.2]", or "[0.1 0.2]" as NumPy prints them."""
+    pieces, first_row = [], 0
+    for text in column.chunks:
+        spaced = pc.replace_substring(pc.utf8_trim(text, "[], \t\r\n"), ",", " ")
+        cells = pc.ascii_split_whitespace(spaced)
+        rows = pc.add(pc.list_parent_indices(cells), first_row)
+        pieces.append(pa.ListArray.from_arrays(cells.offsets, _floats(cells.values, name, rows)))
+        first_row += len(text)
+    return pa.chunked_array(pieces)

@@ -1,0 +1,107 @@
+"""The lines of a text file as records, with the quoting checked.
+
+Arrow's reader lets an unclosed quote swallow the following rows, and does not know line numbers.
+"""
+
+import csv
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from annreg.files.csv_numbers import is_number
+from annreg.files.source import TextOptions
+
+QUOTE = '"'
+SPACES = " \t\r\n\N{NO-BREAK SPACE}"
+LONGEST_CELL = 2**31 - 1  # The most that Python's reader accepts on every platform.
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    quotes: bool
+    spaced: bool = False  # Whether a space follows each separator.
+
+    def reader(self, lines: Iterator[str], strict: bool = False) -> Iterator[list[str]]:
+        csv.field_size_limit(LONGEST_CELL)
+        return csv.reader(
+            lines,
+            delimiter=self.separator,
+            quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
+            skipinitialspace=self.spaced,
+            strict=strict,
+        )
+
+
+class Record(NamedTuple):
+    line_number: int
+    text: str  # as Arrow's reader takes it
+    n_cells: int
+    is_blank: bool
+
+
+@contextmanager
+def open_text(path: Path, options: TextOptions) -> Iterator[TextIO]:
+    try:
+        with path.open(encoding=options.encoding, newline="") as file:
+            yield file
+    except LookupError as error:
+        if type(error) is not LookupError:  # An IndexError or KeyError is not about encodings.
+            raise
+        raise ValueError(
+            f"There is no encoding called {options.encoding!r}. Try cp1252 or utf-16."
+        ) from None
+    except UnicodeError:
+        raise ValueError(
+            f"{path} is not {options.encoding.removesuffix('-sig')} text. Save it as UTF-8, or "
+            "name its encoding, such as --encoding cp1252 or utf-16."
+        ) from None
+
+
+def _swallows_rows(lines: list[str], cells: list[str], dialect: Dialect) -> bool:
+    """Whether a quote that spans lines is a stray one, not the start of a text with line breaks."""
+    try:
+        next(dialect.reader(iter(lines), strict=True))
+    except csv.Error:
+        return True
+    # Two stray quotes can pair up. Each line between them is then a whole row by itself.
+    numeric = [place for place, cell in enumerate(cells) if is_number(cell)]
+    first, last = (line.split(dialect.separator) for line in (lines[0], lines[-1]))
+    return bool(numeric) and all(
+        len(row) == len(cells) and any(is_number(row[place]) for place in numeric)
+        for row in (first, last)
+    )
+
+
+def _noting(lines: Iterator[str], seen: list[str]) -> Iterator[str]:
+    for line in lines:
+        seen.append(line)
+        yield line
+
+
+def records(path: Path, file: TextIO, dialect: Dialect) -> Iterator[Record]:
+    separator, line_number = dialect.separator, 0
+    for line in file:
+        line_number += 1
+        if QUOTE not in line and not dialect.spaced:
+            is_blank = not line.strip(separator + SPACES)
+            yield Record(line_number, line.rstrip("\r\n"), line.count(separator) + 1, is_blank)
+            continue
+        lines: list[str] = []
+        cells = next(dialect.reader(_noting(chain([line], file), lines)))
+        runs_on = len(lines) > 1 or (cells and cells[-1].endswith(("\r", "\n")))
+        if runs_on and _swallows_rows(lines, cells, dialect):
+            raise ValueError(
+                f"Line {line_number} of {path} opens a quote that it does not close. Close it, or "
+                "pass --no-quotes if quotes in this file are ordinary characters."
+            )
+        text = separator.join(QUOTE + cell.replace(QUOTE, 2 * QUOTE) + QUOTE for cell in cells)
+        yield Record(line_number, text, len(cells), not "".join(cells).strip())
+        line_number += len(lines) - 1
+
+
+def cells_of(record: Record, dialect: Dialect) -> list[str]:
+    return next(Dialect(dialect.separator, quotes=True).reader(iter([record.text])), [])
