@@ -126,6 +126,7 @@ def test_a_key_may_be_a_pandas_range_or_a_uuid():
         ({"key": range(N_ROWS)}, {"key": SHUFFLED + 1}, "one to one"),
         ({"key": range(N_ROWS)}, {"key": SHUFFLED // 2}, "one to one"),
         ({"user": np.arange(N_ROWS) // 2}, {"user": SHUFFLED // 2}, "different orders"),
+        ({"n": SHUFFLED, "key": SHUFFLED}, {"n": SHUFFLED, "key": SHUFFLED + 1}, "'key' columns"),
         ({}, {"a": X[SHUFFLED, 0]}, "different orders"),
         ({"": range(N_ROWS)}, {"": SHUFFLED}, "pandas index differs"),
         ({"p": SHUFFLED, "q": SHUFFLED}, {"p": SHUFFLED, "q": range(N_ROWS)}, "--id-column"),

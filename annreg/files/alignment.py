@@ -60,12 +60,15 @@ def _is_key(column: _Shared, features: Source) -> bool:
 
 
 def _join(keys: list[_Shared], files: str) -> Alignment:
+    keys = sorted(keys, key=lambda key: not is_id(key.name))
     if all(key.agrees for key in keys):
         return Alignment(keys[0].name)
     orders = {key.name: order for key in keys if (order := key.order()) is not None}
-    if not orders:
+    # Texts may be tidied in one file only, but ids that differ mean other rows.
+    unmatched = [key.name for key in keys if key.name not in orders]
+    if unmatched and (not orders or is_id(unmatched[0])):
         raise ValueError(
-            f"The {keys[0].name!r} columns of {files} do not match one to one. Give each row one "
+            f"The {unmatched[0]!r} columns of {files} do not match one to one. Give each row one "
             "line in both files or, to match by position, rename the column in one."
         )
     (name, order), *others = orders.items()
@@ -84,7 +87,7 @@ def align(features: Source, labels: Source, id_name: str | None, free: list[str]
         return _join(ids, files)
     shared = _shared_columns(features, labels, free)
     if keys := [column for column in shared if _is_key(column, features)]:
-        return _join(sorted(keys, key=lambda key: not is_id(key.name)), files)
+        return _join(keys, files)
     for column in shared:
         if not column.agrees and (is_id(column.name) or column.is_reordered):
             title = "pandas index" if is_pandas_index(column.name) else f"column {column.name!r}"
