@@ -4,8 +4,12 @@ Kernels allocate nothing, so numba's reference counting is off: it would cost tw
 operations for each array in each call.
 """
 
+import hashlib
+import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -19,13 +23,43 @@ _SETTINGS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "_nrt": False,
 }
+SOURCE_ROOT = Path(__file__).parents[2]
+OWN_IMPORT = re.compile(r"^from (annreg[\w.]*) import (\([^)]*\)|.+)", re.MULTILINE)
+DIGEST_BYTES = 6  # Enough to tell versions apart, in a file name that stays short.
+
+
+@cache
+def _imported_files(source: Path) -> list[Path]:
+    """The package's files that this one imports directly."""
+    candidates = []
+    for module, names in OWN_IMPORT.findall(source.read_text("utf-8")):
+        path = SOURCE_ROOT.joinpath(*module.split("."))
+        candidates.append(path.with_suffix(".py"))
+        if path.is_dir():
+            candidates += [path / f"{name}.py" for name in re.findall(r"\w+", names)]
+    return [candidate for candidate in candidates if candidate.is_file()]
+
+
+@cache
+def _sources_digest(source: Path) -> str:
+    """Of the file and all that it imports from the package: helpers, constants and types."""
+    reached = [source]
+    for path in reached:
+        reached += [new for new in dict.fromkeys(_imported_files(path)) if new not in reached]
+    content = b"".join(path.read_bytes() for path in reached)
+    return hashlib.blake2b(content, digest_size=DIGEST_BYTES).hexdigest()
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """A compiled function that Python calls."""
     compiled = numba.njit(nogil=True, **_SETTINGS)(function)
-    with suppress(RuntimeError):  # No folder is writable: compile anew in each process.
+    name = function.__qualname__
+    # With no source, or no writable folder, it is compiled anew in each process.
+    with suppress(OSError, RuntimeError):
+        # numba watches only the kernel's own file, and names the cache's files after the kernel.
+        function.__qualname__ += f"-{_sources_digest(Path(function.__code__.co_filename))}"
         compiled.enable_caching()
+    function.__qualname__ = name
     return compiled
 
 
