@@ -40,6 +40,17 @@ def test_equals_one_machine(client, tmp_path, method, source):
     assert not list(scratch.iterdir())
 
 
+def test_files_are_never_synced_through_a_read_only_descriptor(client, tmp_path, monkeypatch):
+    def as_on_windows(descriptor):
+        os.write(descriptor, b"")  # Raises if it is not open for writing.
+
+    monkeypatch.setattr(os, "fsync", as_on_windows)
+    np.save(tmp_path / "X.npy", X[:6000])
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    spread = loo_posterior(mapped, y[:6000], sigma=9, method="exact", client=client)
+    assert_allclose(spread.proba, loo_posterior(mapped, y[:6000], sigma=9, method="exact").proba)
+
+
 def test_the_command_line_reaches_a_scheduler(client, tmp_path):
     np.savez(tmp_path / "data.npz", X=X, y=y)
     before = len(client.get_task_stream())

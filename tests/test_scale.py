@@ -1,10 +1,12 @@
 """Many classes, scratch files, checkpoints and Ctrl-C."""
 
 import errno
+import os
 import signal
 import subprocess
 import sys
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from annreg import find_label_issues, loo_posterior
 from annreg.engines import sums
-from annreg.runtime import checkpoint, workspace
+from annreg.runtime import checkpoint, runner, workspace
 from tests.samples import blobs, errors, oracle, spoil
 
 
@@ -64,6 +66,37 @@ def test_a_job_that_cannot_fit_is_refused_with_its_need():
         loo_posterior(*blobs(5000), memory_limit="1MB")
 
 
+@pytest.mark.parametrize(("limit", "n_threads"), [("4.8GB", 47), ("150MB", 1), ("7GB", 64)])
+def test_threads_give_way_to_the_memory_limit(monkeypatch, limit, n_threads):
+    pools, real = [], runner.ThreadPoolExecutor
+
+    def recording(size, **options):
+        pools.append(size)
+        return real(size, **options)
+
+    monkeypatch.setattr(runner, "ThreadPoolExecutor", recording)
+    X, y = blobs(5000)
+    post = loo_posterior(X, y, sigma=4, n_jobs=64, memory_limit=limit)
+    assert pools[-1] == n_threads
+    assert_array_equal(post.proba, loo_posterior(X, y, sigma=4).proba)
+
+
+def test_scratch_files_avoid_a_temporary_folder_in_memory(tmp_path, monkeypatch):
+    in_memory, on_disk = tmp_path / "tmp", tmp_path / "var"
+    for folder in (in_memory, on_disk):
+        folder.mkdir()
+    mounts = [
+        SimpleNamespace(mountpoint=tmp_path, fstype="ext4"),
+        SimpleNamespace(mountpoint=in_memory, fstype="tmpfs"),
+    ]
+    monkeypatch.setattr(workspace.psutil, "disk_partitions", lambda all: mounts)
+    monkeypatch.setattr(workspace.tempfile, "tempdir", str(in_memory))
+    monkeypatch.setattr(workspace, "DISK_TEMPORARY_FOLDER", str(on_disk))
+    assert workspace.Workspace(0, None).folder == on_disk
+    with pytest.warns(UserWarning, match="lives in memory"):
+        workspace.Workspace(0, in_memory).empty((9,), float)
+
+
 def test_a_containers_limit_counts(tmp_path, monkeypatch):
     (tmp_path / "memory.max").write_text(str(3 * 10**9))
     monkeypatch.setattr(workspace, "CGROUP_LIMITS", [tmp_path / "memory.max"])
@@ -103,6 +136,34 @@ def test_a_foreign_or_damaged_checkpoint_is_not_used(tmp_path):
     for data, labels, sigma in [(X, y, 4), (moved, y, 4), (X, y[::-1], 4), (X, y, 5)]:
         post = loo_posterior(data, labels, sigma=sigma, checkpoint=tmp_path)
         assert_allclose(post.proba, oracle(data, labels, sigma), atol=1e-9)
+
+
+def test_a_second_run_may_start_while_the_first_is_writing(tmp_path, monkeypatch):
+    X, y = blobs(1200, dtype=np.float64)
+    real, posteriors = np.savez, []
+
+    def overtaken(file, *arrays):
+        monkeypatch.setattr(checkpoint.np, "savez", real)
+        posteriors.append(loo_posterior(X, y, sigma=4, checkpoint=tmp_path))
+        real(file, *arrays)
+
+    monkeypatch.setattr(checkpoint.np, "savez", overtaken)
+    posteriors.append(loo_posterior(X, y, sigma=4, checkpoint=tmp_path))
+    assert_allclose([post.proba for post in posteriors], 2 * [oracle(X, y, 4)], atol=1e-9)
+    abandoned = next(tmp_path.iterdir()) / ".old.partial"
+    abandoned.touch()
+    os.utime(abandoned, (0, 0))
+    loo_posterior(X, y, sigma=4, checkpoint=tmp_path)
+    assert not abandoned.exists()
+
+
+def test_a_run_with_no_seed_resumes(tmp_path, monkeypatch):
+    X, y = blobs(2000, separation=0.7)
+    options = {"method": "approx", "random_state": None, "checkpoint": tmp_path}
+    first, written = loo_posterior(X, y, **options), []
+    monkeypatch.setattr(checkpoint.np, "savez", lambda *arrays: written.append(arrays))
+    assert_array_equal(loo_posterior(X, y, **options).proba, first.proba)
+    assert not written
 
 
 def test_ctrl_c_stops_a_long_run_and_its_bar_shows_time_left():

@@ -1,18 +1,21 @@
-"""Making, filling and inspecting FAISS indexes."""
+"""Making, filling, searching and inspecting FAISS indexes."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from annreg.engines.faiss_threads import faiss_threads
 from annreg.inputs.points import Points
 from annreg.runtime.blocks import batches
 from annreg.runtime.runner import Runner
-from annreg.runtime.threads import faiss_threads
 
 FLAT_ROWS = 20_000  # Up to here, searching every row is as quick as building an index.
 TRAINING_ROWS, TRAINING_ROWS_PER_CELL = 100_000, 64  # More hardly improves the centroids.
 # FAISS's own search depths suit one neighbour; these suit a neighbour graph.
 MIN_NPROBE, CELLS_PER_PROBE, MIN_EF_SEARCH = 16, 64, 64
+REFINED_CANDIDATES = 4  # for each result. At FAISS's 1, refining could only reorder the results.
+ADDED_ROWS = 16384  # at a time, since Ctrl-C has to wait for FAISS
 ONE_PASS_GRAPHS = ("NSG", "NNDescent", "PiPNN")  # These cannot be added to.
 
 
@@ -20,7 +23,8 @@ def _from_description(description: str, n_features: int) -> Any:
     import faiss
 
     try:
-        return faiss.index_factory(n_features, description)
+        with faiss_threads(1):
+            return faiss.index_factory(n_features, description)
     except RuntimeError:
         raise ValueError(
             f"FAISS cannot make the index {description!r} for {n_features} features. "
@@ -28,13 +32,36 @@ def _from_description(description: str, n_features: int) -> Any:
         ) from None
 
 
+def _layers(index: Any) -> list[Any]:
+    """The index, what it wraps, and so on inwards. They last only as long as ``index`` does."""
+    import faiss
+
+    layer = faiss.downcast_index(index)
+    inner = getattr(layer, "index", None) or getattr(layer, "base_index", None)
+    return [layer] if inner is None else [layer, *_layers(inner)]
+
+
+def is_exhaustive(index: Any) -> bool:
+    """Whether it compares each query with every row."""
+    return hasattr(_layers(index)[-1], "codes")
+
+
+def search(index: Any, queries: np.ndarray, n_results: int) -> tuple[np.ndarray, np.ndarray]:
+    """The index's scores and row numbers, best first, computed in the calling thread."""
+    with faiss_threads(1):
+        scores, rows = index.search(queries, n_results)
+    if rows.max() >= index.ntotal:
+        raise ValueError("The index's ids must be X's row numbers. Add X without ids.")
+    return scores, rows
+
+
 def count_cells(index: Any, n_features: int) -> int:
     """The number of cells in an inverted-file index, or in one of that description."""
     import faiss
 
     index = _from_description(index, n_features) if isinstance(index, str) else index
-    lists = faiss.try_extract_index_ivf(index) if isinstance(index, faiss.Index) else None
-    if lists is None:
+    lists = _layers(index)[-1] if isinstance(index, faiss.Index) else None
+    if not isinstance(lists, faiss.IndexIVF):
         raise ValueError(
             "method='approx' works over an inverted file, such as index='IVF1024,Flat'. "
             "For any other index, use method='knn'."
@@ -42,30 +69,41 @@ def count_cells(index: Any, n_features: int) -> int:
     return int(lists.nlist)
 
 
-def _set_search_depth(index: Any, n_neighbors: int) -> None:
+def _set_search_depth(index: Any, n_results: int) -> None:
     import faiss
 
-    if (lists := faiss.try_extract_index_ivf(index)) is not None:
-        lists.nprobe = max(MIN_NPROBE, lists.nlist // CELLS_PER_PROBE)
-        lists.cp.min_points_per_centroid = 1  # Silences a warning about small data.
-        lists.cp.max_points_per_centroid = TRAINING_ROWS_PER_CELL
-    elif hasattr(index, "hnsw"):
-        index.hnsw.efSearch = max(MIN_EF_SEARCH, 2 * n_neighbors)
+    for layer in _layers(index):
+        depth = max(MIN_EF_SEARCH, 2 * n_results)
+        if isinstance(layer, faiss.IndexRefine):
+            layer.k_factor = REFINED_CANDIDATES
+            n_results *= REFINED_CANDIDATES
+        elif isinstance(layer, faiss.IndexIVF):
+            layer.nprobe = max(MIN_NPROBE, layer.nlist // CELLS_PER_PROBE)
+            layer.cp.min_points_per_centroid = 1  # Silences a warning about small data.
+            layer.cp.max_points_per_centroid = TRAINING_ROWS_PER_CELL
+            _set_search_depth(layer.quantizer, layer.nprobe)
+        elif isinstance(layer, faiss.IndexHNSW):
+            layer.hnsw.efSearch = depth
+        elif isinstance(layer, faiss.IndexNSG):
+            layer.nsg.search_L = depth
 
 
-def _fill(index: Any, points: Points, rng: np.random.Generator, runner: Runner) -> None:
-    if not index.is_trained:
-        sample = rng.choice(len(points), min(len(points), TRAINING_ROWS), replace=False)
-        try:
-            index.train(points.take(np.sort(sample)))
-        except RuntimeError:
-            raise ValueError(
-                f"FAISS cannot train this index on {len(sample):,} rows. Use fewer cells."
-            ) from None
-    one_pass = any(kind in type(index).__name__ for kind in ONE_PASS_GRAPHS)
-    blocks = [slice(None)] if one_pass else batches(len(points))
-    for rows in runner.watch(blocks, "Indexing", len(blocks)):
-        index.add(points.take(rows))
+def _train(index: Any, points: Points, n_threads: int, rows: np.ndarray) -> None:
+    try:
+        with faiss_threads(n_threads):
+            index.train(points.take(rows))
+    except RuntimeError:
+        raise ValueError(
+            f"FAISS cannot train this index on {len(rows):,} rows. Use fewer cells."
+        ) from None
+
+
+def _add(index: Any, points: Points, n_threads: int, rows: slice) -> None:
+    with faiss_threads(n_threads):
+        if hasattr(index, "id_map"):
+            index.add_with_ids(points.take(rows), np.arange(rows.start, rows.stop))
+        else:
+            index.add(points.take(rows))
 
 
 def build_index(
@@ -75,22 +113,15 @@ def build_index(
     rng: np.random.Generator,
     runner: Runner,
 ) -> Any:
-    default = "Flat" if len(points) <= FLAT_ROWS else f"IVF{int(len(points) ** 0.5)},Flat"
+    n_rows = len(points)
+    default = "Flat" if n_rows <= FLAT_ROWS else f"IVF{int(n_rows**0.5)},Flat"
     index = _from_description(description or default, points.n_features)
     _set_search_depth(index, n_neighbors)
-    with faiss_threads(runner.n_threads):
-        _fill(index, points, rng, runner)
+    if not index.is_trained:
+        sample = np.sort(rng.choice(n_rows, min(n_rows, TRAINING_ROWS), replace=False))
+        runner.run(partial(_train, index, points, runner.n_threads), [sample])
+    one_pass = any(kind in type(_layers(index)[-1]).__name__ for kind in ONE_PASS_GRAPHS)
+    blocks = batches(n_rows, n_rows if one_pass else ADDED_ROWS)
+    for rows in runner.watch(blocks, "Indexing", len(blocks)):
+        runner.run(partial(_add, index, points, runner.n_threads), [rows])  # One at a time.
     return index
-
-
-def check_callers_index(index: Any, points: Points) -> None:
-    import faiss
-
-    if not isinstance(index, faiss.Index):
-        raise TypeError(f"index must be a FAISS index or a factory string, not {index!r}.")
-    if (index.ntotal, index.d) != (len(points), points.n_features):
-        raise ValueError(
-            f"The index holds {index.ntotal:,} vectors of length {index.d}, but X is "
-            f"{len(points):,} × {points.n_features}. Add all of X to it in order, or pass a "
-            "factory string."
-        )

@@ -1,6 +1,6 @@
 """The plain truncated sum over the neighbours that a FAISS index returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -8,16 +8,17 @@ import numpy as np
 
 from annreg.engines.accumulator import Accumulator
 from annreg.engines.base import Engine, IndexBytes, Problem, block_size, run_blocks
-from annreg.engines.faiss_index import build_index, check_callers_index
+from annreg.engines.callers_index import LocatedIndex, locate
+from annreg.engines.faiss_index import build_index, is_exhaustive, search
 from annreg.engines.sums import KernelSums
 from annreg.inputs.dataset import Dataset
 from annreg.inputs.labels import UNLABELLED
 from annreg.inputs.options import Options
 from annreg.inputs.points import Points, squared_norms
-from annreg.inputs.reading import read_rows
+from annreg.inputs.reading import FeatureSummary
 from annreg.runtime.blocks import batches, split_rows
 from annreg.runtime.runner import Runner
-from annreg.runtime.threads import faiss_threads, stop_if_cancelled
+from annreg.runtime.threads import stop_if_cancelled
 
 MIN_BLOCK_ROWS = 1024  # FAISS is efficient only on many queries at once.
 MEASURED_PAIRS = 2048  # at a time, so that their vectors stay in the cache
@@ -32,18 +33,27 @@ class KnnEngine(Engine):
     method = "knn"
 
     index: Any
-    in_callers_space: bool  # The index holds the caller's vectors, not centred and scaled ones.
+    space: Points  # the points as the index holds them
+
+    @classmethod
+    def settle_options(
+        cls, options: Options, raw: np.ndarray, summary: FeatureSummary, runner: Runner
+    ) -> Options:
+        """An index that is already built settles the metric."""
+        if isinstance(options.index, str | None):
+            return options
+        located = locate(options.index, options.metric, raw, summary, runner)
+        return replace(options, index=located, metric=located.space.metric)
 
     @classmethod
     def build(
         cls, problem: Problem, options: Options, rng: np.random.Generator, runner: Runner
     ) -> Self:
+        if isinstance(options.index, LocatedIndex):
+            return cls(problem, *options.index)
         points = problem.data.points
-        if isinstance(options.index, str | None):
-            index = build_index(options.index, points, problem.layout.n_neighbors, rng, runner)
-            return cls(problem, index, in_callers_space=False)
-        check_callers_index(options.index, points)
-        return cls(problem, options.index, in_callers_space=True)
+        index = build_index(options.index, points, problem.layout.n_neighbors, rng, runner)
+        return cls(problem, index, points)
 
     @classmethod
     def index_bytes(cls, n_features: int, options: Options) -> IndexBytes:
@@ -73,8 +83,7 @@ class KnnEngine(Engine):
         return sums.finish(labels, sigma, layout)
 
     def _block_sums(self, queries: Dataset, rows: np.ndarray) -> KernelSums:
-        with faiss_threads(1):
-            neighbors = self._search(queries, rows)
+        neighbors = self._search(queries, rows)
         # The index's own distances may be quantised, or in another space.
         squares = np.empty(neighbors.shape, self.problem.layout.precision)
         for batch in batches(len(rows), max(1, MEASURED_PAIRS // neighbors.shape[1])):
@@ -88,16 +97,14 @@ class KnnEngine(Engine):
     def _search(self, queries: Dataset, rows: np.ndarray) -> np.ndarray:
         """The nearest rows that may vouch for each query, asking for more until enough."""
         data, wanted = self.problem.data, self.problem.layout.n_neighbors
-        vectors = self._vectors(queries.points, rows)
+        vectors = self.space.with_rows(queries.points.raw).take(rows)
         neighbors = np.full((len(rows), wanted), -1, np.int32)
         pending, asked = np.arange(len(rows)), wanted + 1
         while len(pending):
             unfinished = []
             for at in split_rows(pending, self._queries_per_search(asked)):
                 stop_if_cancelled()
-                results = self.index.search(vectors[at], asked)[1]
-                if results.max() >= len(data):
-                    raise ValueError("The index's ids must be X's row numbers. Add X without ids.")
+                results = search(self.index, vectors[at], asked)[1]
                 may_vouch = data.metadata.may_vouch(results, queries.metadata.take(rows[at, None]))
                 usable = (results >= 0) & may_vouch
                 usable_first = np.argsort(~usable, axis=1, kind="stable")[:, :wanted]
@@ -109,14 +116,7 @@ class KnnEngine(Engine):
 
     def _queries_per_search(self, n_results: int) -> int:
         limit = SEARCH_QUERIES
-        if hasattr(self.index, "codes"):  # It compares each query with every row.
+        if is_exhaustive(self.index):
             affordable = int(EXHAUSTIVE_PRODUCTS / self.problem.data.points.raw.size)
             limit = max(MIN_EXHAUSTIVE_QUERIES, affordable)
         return max(1, min(limit, SEARCH_RESULTS // n_results))
-
-    def _vectors(self, points: Points, rows: np.ndarray) -> np.ndarray:
-        if not self.in_callers_space:
-            return points.take(rows)
-        if points.metric == "cosine":
-            return points.uncentred().take(rows)
-        return read_rows(points.raw, rows).astype(np.float32, copy=False)

@@ -13,9 +13,10 @@ from typing import IO, Any
 
 import numpy as np
 
+from annreg.runtime.blas import one_blas_thread
 from annreg.runtime.blocks import batches
-from annreg.runtime.threads import in_order, one_blas_thread
-from annreg.runtime.workspace import Workspace, file_position
+from annreg.runtime.threads import in_order
+from annreg.runtime.workspace import Workspace, file_position, write_back
 
 INLINE_BYTES = 1 << 20  # Smaller arrays are cheaper to pickle than to map.
 QUEUED_TASKS = 8  # for each worker thread, to hide the round trips to the scheduler
@@ -54,7 +55,7 @@ class _FileRows:
     def __setitem__(self, where: tuple[slice, ...], chunk: np.ndarray) -> None:
         with open(self.path, "r+b") as file:
             file.seek(where[0].start * self.shape[1] * self.dtype.itemsize)
-            file.write(np.ascontiguousarray(chunk).data)
+            file.write(np.ascontiguousarray(chunk, self.dtype).view(np.uint8).data)
 
 
 def store_dask_array(array: Any, workspace: Workspace, client: Any) -> np.ndarray:
@@ -109,9 +110,7 @@ class Cluster:
             array = self._copies[id(array)][1]
             position = file_position(array)
         assert position is not None
-        descriptor = os.open(position[0], os.O_RDONLY)
-        os.fsync(descriptor)  # Other machines see only what has been written back.
-        os.close(descriptor)
+        write_back(array)  # Other machines see only what has reached the file.
         return *position, array.shape, array.dtype, array.strides
 
     def _all_can_read(self, path: str) -> bool:

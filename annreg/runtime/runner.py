@@ -12,9 +12,10 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from tqdm import tqdm
 
+from annreg.runtime.blas import one_blas_thread, set_limits
 from annreg.runtime.checkpoint import Arrays, Checkpoint
 from annreg.runtime.cluster import Cluster, store_dask_array
-from annreg.runtime.threads import in_order, obey, one_blas_thread
+from annreg.runtime.threads import in_order, obey
 from annreg.runtime.workspace import Workspace
 
 Block = TypeVar("Block")
@@ -44,19 +45,33 @@ class Runner:
         self._n_stages = 0
 
     def __enter__(self) -> Self:
-        cancelled = threading.Event()
+        self._cancelled = threading.Event()
         self._exit = ExitStack()
         self._exit.callback(self.workspace.close)
         if self.cluster:
             self._exit.callback(self.cluster.release)
-        self._exit.enter_context(one_blas_thread())
-        self._pool = ThreadPoolExecutor(self.n_threads, initializer=partial(obey, cancelled))
-        self._exit.callback(self._pool.shutdown, cancel_futures=True)
-        self._exit.callback(cancelled.set)
+        self._blas_limits = self._exit.enter_context(one_blas_thread())
+        self._start_pool()
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._cancelled.set()
         self._exit.close()
+
+    def _start_pool(self) -> None:
+        self._pool = ThreadPoolExecutor(self.n_threads, initializer=self._prepare_thread)
+        self._exit.callback(self._pool.shutdown, cancel_futures=True)
+
+    def _prepare_thread(self) -> None:
+        obey(self._cancelled)
+        set_limits(self._blas_limits)  # Some libraries have a limit for each thread.
+
+    def limit_threads(self, n_threads: int) -> None:
+        """Use no more than so many threads from here on."""
+        if n_threads < self.n_threads:
+            self._pool.shutdown()
+            self.n_threads = n_threads
+            self._start_pool()
 
     @property
     def n_workers(self) -> int:

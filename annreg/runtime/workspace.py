@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import tempfile
+import warnings
 import weakref
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,8 @@ DEFAULT_MEMORY_FRACTION = 0.6  # The rest is for temporaries, and for the caller
 UNITS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+MEMORY_FILE_SYSTEMS = ("tmpfs", "ramfs")
+DISK_TEMPORARY_FOLDER = "/var/tmp"  # Systems that hold /tmp in memory keep this one on disk.
 
 
 def available_memory() -> int:
@@ -51,6 +54,21 @@ def require_memory(size: int, what: str, instead: str) -> None:
         )
 
 
+def _is_in_memory(folder: str | os.PathLike[str]) -> bool:
+    kinds = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
+    path = Path(folder).resolve()
+    kind = next((kinds[above] for above in (path, *path.parents) if above in kinds), None)
+    return kind in MEMORY_FILE_SYSTEMS
+
+
+def _default_folder() -> str:
+    """The temporary folder, unless files there would take the memory that they are to save."""
+    usual, on_disk = tempfile.gettempdir(), DISK_TEMPORARY_FOLDER
+    if _is_in_memory(usual) and os.access(on_disk, os.W_OK) and not _is_in_memory(on_disk):
+        return on_disk
+    return usual
+
+
 class Workspace:
     """Allocates a job's large arrays.
 
@@ -60,7 +78,7 @@ class Workspace:
 
     def __init__(self, budget: int, scratch_dir: str | os.PathLike[str] | None) -> None:
         self.budget = budget
-        self.folder = Path(scratch_dir or tempfile.gettempdir())
+        self.folder = Path(scratch_dir or _default_folder())
         self._shared_folder: tempfile.TemporaryDirectory[str] | None = None
         if not self.folder.is_dir():
             raise FileNotFoundError(f"scratch_dir {self.folder} is not a folder. Create it first.")
@@ -87,6 +105,12 @@ class Workspace:
             weakref.finalize(array, self._give_back, size)
             return array
         self.require_disk(size)
+        if size > self.budget and _is_in_memory(self.folder):
+            warnings.warn(
+                f"{self.folder} lives in memory, so scratch files there exceed memory_limit. "
+                "Pass a scratch_dir on a disk.",
+                stacklevel=1,  # One place, so that it is shown once.
+            )
         with self._new_file(shared) as file:
             if hasattr(os, "posix_fallocate"):  # Else a full disk would be a crash, not an error.
                 os.posix_fallocate(file.fileno(), 0, size)
@@ -109,12 +133,22 @@ class Workspace:
         return tempfile.NamedTemporaryFile(dir=self._shared_folder.name, delete=False)
 
 
-def file_position(array: np.ndarray) -> tuple[str, int] | None:
-    """The named file that holds ``array``, and the offset of its first element there."""
+def _memory_map(array: np.ndarray) -> np.memmap | None:
     root = array
     while isinstance(root.base, np.ndarray):
         root = root.base
-    if not (isinstance(root, np.memmap) and isinstance(root.base, mmap.mmap)):
+    return root if isinstance(root, np.memmap) and isinstance(root.base, mmap.mmap) else None
+
+
+def write_back(array: np.ndarray) -> None:
+    """Bring the changes to a mapped array into its file."""
+    if (root := _memory_map(array)) is not None and root.flags.writeable:
+        root.flush()
+
+
+def file_position(array: np.ndarray) -> tuple[str, int] | None:
+    """The named file that holds ``array``, and the offset of its first element there."""
+    if (root := _memory_map(array)) is None:
         return None
     if root.filename is None or root.mode == "c":  # Copy-on-write changes are not in the file.
         return None

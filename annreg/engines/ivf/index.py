@@ -1,4 +1,4 @@
-"""The inverted file: rows sorted into the k-means cells of a FAISS index, in two compact forms.
+"""The inverted file: rows sorted into k-means cells, in two compact forms.
 
 Each row has a 256-bit sketch, the signs of its offset from its cell's centroid, for screening,
 and an int16 copy for scoring.
@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from annreg.engines.ivf.kmeans import find_centroids
 from annreg.inputs.dataset import Dataset, RowMetadata
-from annreg.inputs.options import SEED_LIMIT
 from annreg.inputs.points import Points, squared_norms
 from annreg.runtime.blocks import batches, gather, strided_sample
 from annreg.runtime.jit import inlined, kernel
 from annreg.runtime.runner import Runner
-from annreg.runtime.threads import faiss_threads
 
 SKETCH_BITS = 256  # Four popcounts a row.
 SKETCH_WORDS = SKETCH_BITS // 64
@@ -25,7 +24,7 @@ MOST_CELLS = 1 << 14  # The scan keeps a cell's number in the low bits of its di
 # Cells number 1.4 √rows. Every row is compared with every centroid, so past a million rows the
 # count grows more slowly.
 CELLS_PER_ROOT, MILLION, SLOW_GROWTH, MIN_CELL_ROWS = 1.4, 1e6, 0.35, 32
-TRAINING_ROWS_PER_CELL, KMEANS_ITERATIONS = 40, 5  # Rough cells serve as well as converged ones.
+TRAINING_ROWS_PER_CELL = 40  # Rough cells serve well.
 ORIGIN_ROWS, COVARIANCE_ROWS = 1024, 8192
 PACKED_LENGTH = 32000  # Just under 2**15, so that dot products are exact in int32.
 SMALLEST_STEP = 1e-30  # for a row at the origin
@@ -88,9 +87,7 @@ def default_cell_count(n_rows: int) -> int:
     return max(1, int(min(CELLS_PER_ROOT * root, n_rows / MIN_CELL_ROWS)))
 
 
-def train(points: Points, n_cells: int, rng: np.random.Generator, n_threads: int) -> Quantizer:
-    import faiss
-
+def train(points: Points, n_cells: int, rng: np.random.Generator, runner: Runner) -> Quantizer:
     size = min(len(points), n_cells * TRAINING_ROWS_PER_CELL)
     sample = points.take(np.sort(rng.choice(len(points), size, replace=False)))
     origin = np.median(sample[strided_sample(size, ORIGIN_ROWS)], axis=0)
@@ -98,13 +95,7 @@ def train(points: Points, n_cells: int, rng: np.random.Generator, n_threads: int
     some = sample[strided_sample(size, COVARIANCE_ROWS)]
     principal = np.linalg.eigh(some.T @ some)[1][:, ::-1]
     axes = np.ascontiguousarray(principal[:, :ROUTING_DIMENSIONS])
-
-    index = faiss.IndexIVFFlat(faiss.IndexFlatL2(axes.shape[1]), axes.shape[1], n_cells)
-    index.cp.niter, index.cp.min_points_per_centroid = KMEANS_ITERATIONS, 1
-    index.cp.seed = int(rng.integers(SEED_LIMIT))
-    with faiss_threads(n_threads):
-        index.train(sample @ axes)
-    centroids = index.quantizer.reconstruct_n(0, n_cells)
+    centroids = find_centroids(sample @ axes, n_cells, rng, runner)
 
     # A random rotation spreads the variance evenly over the bits.
     kept = principal[:, : 2 * SKETCH_BITS]
@@ -185,7 +176,7 @@ class InvertedFile:
 def build(data: Dataset, n_cells: int, rng: np.random.Generator, runner: Runner) -> InvertedFile:
     n_rows, workspace = len(data), runner.workspace
     n_cells = min(n_cells, n_rows, MOST_CELLS)
-    learn = partial(train, data.points, n_cells, rng.spawn(1)[0], runner.n_threads)
+    learn = partial(train, data.points, n_cells, rng.spawn(1)[0], runner)
     quantizer = Quantizer(*runner.once(learn))
     blocks = batches(n_rows, BLOCK_ROWS)
     parts = runner.stage(partial(_assign, data.points, quantizer), blocks, "Sorting into cells")
