@@ -25,6 +25,7 @@ def shapes():
 def test_meets_the_tolerance_and_reports_truly(shape):
     name, X, y, sigma = shape
     post = loo_posterior(X, y, sigma=sigma, method="approx")
+    # int16 rows cannot resolve clusters so far apart, and exact sums have to take over.
     assert post.method == ("exact" if name == "far apart" else "approx")
     error = errors(post.proba, oracle(X, y, post.sigma))
     low, high = post.accuracy.mean_error_interval

@@ -1,5 +1,6 @@
-"""The examples in the docs run as written, each page as one program."""
+"""The examples in the README and the docs run as written, each page as one program."""
 
+import json
 import os
 import re
 import runpy
@@ -8,12 +9,16 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+import annreg
 from annreg.cli.main import main
+from annreg.review import decisions
 
-DOCS = Path(__file__).parents[1] / "docs"
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
 EXAMPLE = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [page for page in sorted(DOCS.glob("*.md")) if EXAMPLE.search(page.read_text("utf-8"))]
 
@@ -28,6 +33,16 @@ class WordCounter:
         return TfidfVectorizer().fit_transform(texts).toarray()
 
 
+def run_examples(page, names):
+    for language, code in EXAMPLE.findall(page.read_text("utf-8")):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+            continue
+        for line in code.replace("\\\n", " ").splitlines():
+            if line.startswith("annreg "):  # The others install, or are comments.
+                assert main(shlex.split(line, comments=True)[1:]) == 0
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -35,12 +50,27 @@ def test_examples(page, tmp_path, monkeypatch):
         stand_in = SimpleNamespace(SentenceTransformer=WordCounter)
         monkeypatch.setitem(sys.modules, "sentence_transformers", stand_in)
     names = {"__name__": "__main__"}
-    for language, code in EXAMPLE.findall(page.read_text("utf-8")):
-        if language == "bash":
-            assert main(shlex.split(code)[1:]) == 0
-        else:
-            exec(compile(code, page.name, "exec"), names)
+    run_examples(page, names)
     assert "annreg" in names
+
+
+def test_the_readme(noisy, found, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, y, truth = noisy
+    pd.DataFrame({"embedding": list(X), "label": y}).to_parquet("data.parquet")
+    row = int((y != truth).argmax())
+    reviewed = {
+        "annreg_decisions": decisions.FORMAT,
+        "fingerprint": found.fingerprint,
+        "n_rows": len(y),
+        "decisions": [{"row": row, "given": str(y[row]), "label": str(truth[row])}],
+    }
+    Path("decisions.json").write_text(json.dumps(reviewed))
+    names = {"X": X, "y": y.copy(), "true_labels": truth, "ask": lambda rows: truth[rows]}
+    run_examples(ROOT / "README.md", names)
+    assert isinstance(names["found"], annreg.LabelIssues)
+    assert (names["found"].labels == truth).mean() > 0.99
+    assert pd.read_csv("corrected.csv")["label"][row] == truth[row]
 
 
 def test_the_papers_figures(tmp_path, monkeypatch):

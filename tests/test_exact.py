@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
-from annreg import loo_posterior
+from annreg import Effort, loo_posterior
 from annreg.tuning import paper_sigma
 from tests.samples import blobs, oracle, oracle_squares, spoil
 
@@ -29,7 +29,9 @@ def test_groups_weights_and_unlabelled_rows(method):
     X, y = blobs(700)
     rng = np.random.default_rng(0)
     groups, weights, missing = rng.integers(9, size=700), rng.random(700), rng.random(700) < 0.2
-    options = {"n_neighbors": 699} if method == "knn" else {"tolerance": 1e-4}
+    options = {"n_neighbors": 699} if method == "knn" else {}
+    if method == "approx":  # A tight tolerance would hand the job to exact sums.
+        options["effort"] = Effort(1e9, 1e12)
     post = loo_posterior(
         X,
         np.where(missing, np.nan, y),
@@ -39,6 +41,7 @@ def test_groups_weights_and_unlabelled_rows(method):
         method=method,
         **options,
     )
+    assert post.method == method
     assert_allclose(post.proba, oracle(X, y, 5, groups, weights * ~missing), atol=2e-3)
     assert (groups[post.neighbors[:, :32]] != groups[:, None]).all()
     assert_array_equal(np.isnan(post.consistency), missing)
@@ -88,6 +91,7 @@ def test_auto_sigma_is_near_the_best_and_survives_copies():
 def test_small_jobs_import_no_heavy_library():
     script = (
         "import sys, numpy, annreg; annreg.find_label_issues(numpy.eye(9), [0, 1, 2] * 3);"
+        "annreg.loo_posterior(numpy.eye(9), [0, 1, 2] * 3, method='approx', effort=(9, 9));"
         "assert not {'faiss', 'sklearn', 'pandas', 'pyarrow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,3 +1,5 @@
+import dask.array as da
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -6,13 +8,21 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
-from annreg import find_label_issues, loo_posterior
-from tests.samples import blobs, oracle
+from annreg import KernelClassifier, find_label_issues, loo_posterior
+from tests.samples import blobs, oracle, spoil
 
 X, y = blobs(60, 4, 3)
 X = np.abs(X * 10).round()
 FORMS = {
     "float16": lambda X: X.astype(np.float16),
+    "bfloat16": lambda X: X.astype(ml_dtypes.bfloat16),
+    "dask": lambda X: da.from_array(X, (25, 3)),
+    "dask bfloat16": lambda X: da.from_array(X.astype(ml_dtypes.bfloat16), 25),
+    "dask of wider chunks": lambda X: da.from_array(X, 25).map_blocks(np.float64, dtype="f4"),
+    "dask of narrower chunks": lambda X: da.from_array(X, 25).map_blocks(np.int16, dtype="f8"),
+    "dask of unknown length": lambda X: da.from_array(np.vstack([X, X]), 25)[
+        da.arange(120, chunks=25) < 60
+    ],
     "uint8": lambda X: X.astype(np.uint8),
     "int64": lambda X: X.astype(np.int64),
     "big-endian": lambda X: X.astype(">f4"),
@@ -39,6 +49,22 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_forms_of_features(form):
     assert_allclose(loo_posterior(FORMS[form](X), y, sigma=90).proba, oracle(X, y, 90), atol=1e-5)
+
+
+def test_torch_tensors():
+    torch = pytest.importorskip("torch")
+    expected, labels = oracle(X, y, 90), torch.tensor(y)
+    learning = torch.tensor(X, requires_grad=True)
+    for tensor in (learning, learning.bfloat16(), learning.half(), learning.to_sparse()):
+        assert_allclose(loo_posterior(tensor, labels, sigma=90).proba, expected, atol=1e-5)
+    predicted = KernelClassifier(sigma=1).fit(learning, labels).predict(learning.bfloat16())
+    assert_array_equal(predicted, KernelClassifier(sigma=1).fit(X, y).predict(X))
+
+
+def test_cleaning_with_very_many_features():
+    wide, truth = blobs(600, 1100, separation=0.25)
+    found = find_label_issues(wide, spoil(truth, 0.1))
+    assert np.mean(found.labels != truth) < 0.01
 
 
 @pytest.mark.parametrize("method", ["exact", "approx", "knn"])
@@ -130,6 +156,10 @@ def test_scale_does_not_change_the_verdicts(noisy, found, scale):
         ({"X": X[:, 0]}, "reshape"),
         ({"X": X[:0]}, "empty"),
         ({"X": X + 1j}, "real numbers"),
+        ({"X": da.from_array(X.astype(object), 25)}, "real numbers, not object"),
+        ({"X": da.from_array(X, 25).map_blocks(lambda c: c.astype(object), dtype="f8")}, "object"),
+        ({"X": da.from_array(X, 25).map_blocks(lambda c: c / 7, dtype=int)}, "cannot hold"),
+        ({"X": da.from_array(X, 25).map_blocks(lambda c: c[1:], dtype="f4")}, "not the declared"),
         ({"X": [[1.0, 2.0]] * 59 + [[1.0]]}, "ragged.*row 59"),
         ({"X": pl.Series([[1.0]] * 59 + [None])}, "No vector in row 59"),
         ({"X": pd.DataFrame(X).assign(name="x")}, "Column 'name'"),
