@@ -11,7 +11,8 @@ from annreg.accuracy import Accuracy
 from annreg.cleaning.findings import examine
 from annreg.engines.sums import KernelSums
 from annreg.inputs.arguments import read_inputs
-from annreg.inputs.labels import Labels, as_mask
+from annreg.inputs.columns import as_mask
+from annreg.inputs.labels import Labels
 from annreg.inputs.options import Effort, Options, check_count, check_threshold
 from annreg.planning.plan import Plan, make_plan
 from annreg.planning.verification import verify
@@ -44,6 +45,7 @@ def loo_posterior(
     effort: Effort | None = None,
     groups: Any = None,
     sample_weight: Any = None,
+    unlabelled: Any = defaults.UNLABELLED,
     random_state: Any = defaults.RANDOM_STATE,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -81,6 +83,9 @@ def loo_posterior(
         Rows of one group do not vouch for each other.
     sample_weight : array-like of shape (rows,), optional
         The weight of each row's vote.
+    unlabelled : "auto", None or a label
+        A value of y that also means unlabelled. "auto" takes -1 so, if it stands beside three or
+        more classes numbered 0, 1, 2, ... With None, every value is a class.
     random_state : int, NumPy generator or None
     n_jobs : int, optional
         The most threads; all the cores by default. Fewer run if ``memory_limit`` requires it.
@@ -97,7 +102,7 @@ def loo_posterior(
     """
     options = Options.among(locals())
     with options.runner() as runner:
-        inputs = read_inputs(X, y, groups, sample_weight, runner)
+        inputs = read_inputs(X, y, groups, sample_weight, options, runner)
         plan = make_plan(inputs, options, runner)
         return _posterior(plan, inputs.labels, plan.engine.leave_one_out(runner))
 
@@ -131,7 +136,7 @@ def check_accuracy(
     if chosen.method == "auto" and chosen.index is None and not for_cleaning:
         chosen = replace(chosen, method="approx")
     with chosen.runner() as runner:
-        inputs = read_inputs(X, y, groups, sample_weight, runner)
+        inputs = read_inputs(X, y, groups, sample_weight, chosen, runner)
         return verify(make_plan(inputs, chosen, runner, for_cleaning=for_cleaning), n_rows, runner)
 
 
@@ -162,10 +167,10 @@ def find_label_issues(
     check_threshold(threshold)
     chosen = Options(metric=metric, **options)
     with chosen.runner() as runner:
-        inputs = read_inputs(X, y, groups, sample_weight, runner, trusted=trusted)
+        inputs = read_inputs(X, y, groups, sample_weight, chosen, runner, trusted=trusted)
         trusted = as_mask(trusted, "trusted", len(inputs.raw)) & (inputs.labels.codes >= 0)
         plan = make_plan(inputs, chosen, runner, for_cleaning=True)
-        findings = examine(plan.engine, trusted, threshold, plan.seed, runner)
+        findings = examine(plan.engine, trusted, plan.blank_rows, threshold, plan.seed, runner)
     return LabelIssues(
         posterior=_posterior(plan, inputs.labels, findings.sums),
         verdicts=findings.verdicts,
@@ -174,6 +179,7 @@ def find_label_issues(
         duplicate_group=findings.duplicate_group,
         duplicate_conflict=findings.duplicate_conflict,
         trusted=trusted,
+        blank_rows=plan.blank_rows,
         index=inputs.index,
         fingerprint=plan.summary.fingerprint,
         model=findings.model,

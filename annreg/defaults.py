@@ -9,6 +9,7 @@ METHOD = "auto"
 METHODS = ("auto", "exact", "approx", "knn")
 TOLERANCE = 0.02
 N_NEIGHBORS = 32
+UNLABELLED = "auto"
 RANDOM_STATE = 0
 THRESHOLD = 0.5  # Flags a label once it is more likely wrong than right.
 CHECKED_ROWS = 1000

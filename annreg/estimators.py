@@ -87,6 +87,7 @@ class KernelClassifier(ClassifierMixin, _KernelEstimator):
         n_neighbors: int = defaults.N_NEIGHBORS,
         index: Any = None,
         effort: Effort | None = None,
+        unlabelled: Any = defaults.UNLABELLED,
         random_state: Any = defaults.RANDOM_STATE,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -100,6 +101,7 @@ class KernelClassifier(ClassifierMixin, _KernelEstimator):
         self.n_neighbors = n_neighbors
         self.index = index
         self.effort = effort
+        self.unlabelled = unlabelled
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.progress = progress
@@ -110,7 +112,7 @@ class KernelClassifier(ClassifierMixin, _KernelEstimator):
         options = Options(**self.get_params())
         y, X = _checked_target(self, y), _checked_features(self, X, reset=True)
         with options.runner() as runner:
-            inputs = read_inputs(X, y, groups, sample_weight, runner)
+            inputs = read_inputs(X, y, groups, sample_weight, options, runner)
             _require_classes(inputs.labels)
             self._plan = make_plan(inputs, options, runner, leave_one_out=False)
         self.classes_ = unboxed(inputs.labels.classes)
@@ -171,6 +173,7 @@ class LabelCleaner(_KernelEstimator):
         tolerance: float = defaults.TOLERANCE,
         n_neighbors: int = defaults.N_NEIGHBORS,
         index: Any = None,
+        unlabelled: Any = defaults.UNLABELLED,
         random_state: Any = defaults.RANDOM_STATE,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -185,6 +188,7 @@ class LabelCleaner(_KernelEstimator):
         self.tolerance = tolerance
         self.n_neighbors = n_neighbors
         self.index = index
+        self.unlabelled = unlabelled
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.progress = progress

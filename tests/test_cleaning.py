@@ -20,12 +20,18 @@ SETS = {
 @pytest.mark.parametrize("pairs", [False, True])
 def test_fixes_most_injected_noise_with_calibrated_probabilities(name, pairs):
     X, truth, share_left = SETS[name]
-    y = spoil(truth, 0.15, pairs=pairs)
-    found, wrong = find_label_issues(X, y), y != truth
-    assert np.mean(found.labels != truth) < share_left * wrong.mean()
-    assert found.noise_rate == pytest.approx(wrong.mean(), rel=0.2)
-    bins = (found.error_probability * 10).astype(int)
-    assert np.abs(np.bincount(bins, found.error_probability - wrong)).sum() / len(y) < 0.04
+    calibration_errors = []
+    for seed in range(
+        1, 2 + 600 // len(X)
+    ):  # One draw on a tiny set says little about calibration.
+        y = spoil(truth, 0.15, seed, pairs)
+        found, wrong = find_label_issues(X, y), y != truth
+        assert np.mean(found.labels != truth) < share_left * wrong.mean()
+        assert found.noise_rate == pytest.approx(wrong.mean(), rel=0.2)
+        bins = (found.error_probability * 10).astype(int)
+        gaps = np.bincount(bins, found.error_probability - wrong)
+        calibration_errors.append(np.abs(gaps).sum() / len(y))
+    assert np.mean(calibration_errors) < 0.04
 
 
 @pytest.mark.parametrize("name", SETS)
@@ -38,6 +44,8 @@ def test_labels_without_signal_are_explained_not_flagged():
     found = find_label_issues(X, y)
     assert not found.is_issue.any()
     assert "no better than chance" in str(found)
+    assert found.summary()["headline"].startswith("Cannot tell")
+    assert "no better than chance" in found.summary()["caveats"][0]
 
 
 def test_the_results_agree_with_each_other(noisy, found):

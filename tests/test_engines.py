@@ -38,7 +38,7 @@ def runner():
 
 @pytest.fixture(params=ENGINES)
 def engine(request, runner):
-    inputs = read_inputs(X, np.where(unlabelled, np.nan, y), groups, weights, runner)
+    inputs = read_inputs(X, np.where(unlabelled, np.nan, y), groups, weights, Options(), runner)
     options = Options(sigma=SIGMA, method=request.param, **EXHAUSTIVE)
     engine = make_plan(inputs, options, runner, for_cleaning=True).engine
     assert engine.method == request.param

@@ -16,6 +16,8 @@ from annreg.inputs.dataset import RowMetadata
 from annreg.inputs.options import Options
 from annreg.planning.plan import make_plan
 
+NO_ROWS = np.empty(0, int)
+
 
 @pytest.fixture
 def runner():
@@ -24,7 +26,7 @@ def runner():
 
 
 def engine_for(X, y, runner):
-    inputs = read_inputs(X, y, None, None, runner)
+    inputs = read_inputs(X, y, None, None, Options(), runner)
     return make_plan(inputs, Options(sigma=5), runner, for_cleaning=True).engine
 
 
@@ -43,13 +45,15 @@ def test_a_rows_own_label_is_no_part_of_the_evidence_about_it(noisy, runner):
 def test_scores_rows_that_it_was_not_fitted_on(noisy, runner):
     X, y, truth = noisy
     engine = engine_for(X[:1000], y[:1000], runner)
-    findings = examine(engine, np.zeros(1000, bool), 0.5, 0, runner)
+    findings = examine(engine, np.zeros(1000, bool), NO_ROWS, 0.5, 0, runner)
     model = pickle.loads(pickle.dumps(findings.model))
 
     new = engine.problem.data.new_points(X[1000:], y[1000:].astype(np.int32))
     queries = Queries(new, engine.predict(new, runner), Folds.of_new_rows(500, count_folds(new)))
     outlier_z = OutlierModel.fit(findings.sums).z_scores(queries.sums)
-    verdicts = Scorer.prepare(model, queries, outlier_z, np.zeros(500, bool)).score_all(runner)
+    verdicts = Scorer.prepare(model, queries, outlier_z, np.zeros(500, bool), NO_ROWS).score_all(
+        runner
+    )
     assert np.mean((verdicts.error_probability > 0.5) == (y != truth)[1000:]) > 0.98
 
 

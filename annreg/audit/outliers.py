@@ -15,13 +15,17 @@ ONE_SIGMA_QUANTILE = 0.84
 MIN_SPREAD = 0.02  # of log distances, so that a regular grid has no outliers
 
 
+def _mean_where(values: np.ndarray, exists: np.ndarray) -> np.ndarray:
+    """Of each row; 0 for a row in which nothing exists."""
+    return values.sum(axis=1, where=exists) / np.maximum(exists.sum(axis=1), 1)
+
+
 def _isolation(sums: KernelSums) -> np.ndarray:
     """The mean distance to the nearest rows."""
     isolation = np.empty(sums.n_rows, np.float32)
     for rows in batches(len(isolation)):
         near = sums.distances[rows, :NEAREST]
-        exists = np.isfinite(near)
-        isolation[rows] = near.sum(axis=1, where=exists) / np.maximum(exists.sum(axis=1), 1)
+        isolation[rows] = _mean_where(near, np.isfinite(near))
     return np.maximum(isolation, SMALLEST_ISOLATION)
 
 
@@ -29,7 +33,8 @@ def _beyond_neighbors(own: np.ndarray, fitted: np.ndarray, neighbors: np.ndarray
     """Each row's log isolation, less the mean of its neighbours'."""
     excess = np.empty_like(own)
     for rows in batches(len(own)):
-        excess[rows] = own[rows] - fitted[neighbors[rows, :NEAREST]].mean(axis=1)
+        near = neighbors[rows, :NEAREST]
+        excess[rows] = _mean_where(own[rows, None] - fitted[near], near >= 0)
     return excess
 
 

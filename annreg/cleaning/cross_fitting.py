@@ -49,12 +49,13 @@ class TrainingSample:
     data: Dataset
     rows: np.ndarray
     weights: np.ndarray
-    folds: Folds  # of these rows
+    fold: np.ndarray  # of each of these rows
+    n_folds: int
 
     @classmethod
     def draw(cls, data: Dataset, folds: Folds, rng: np.random.Generator) -> Self:
         """A sample of the voters in which small classes keep all their rows."""
-        voters = data.voters
+        voters = data.voters[folds.may_train[data.voters]]
         label = data.metadata.label[voters]
         class_sizes = np.bincount(label).clip(1)
         sampling_rate = np.maximum(
@@ -65,7 +66,7 @@ class TrainingSample:
         weights = data.metadata.vote[rows] / sampling_rate.clip(max=1)[label[is_drawn]]
         # The penalties assume that a distinct row weighs about 1.
         weights *= len(np.unique(data.metadata.copy[rows])) / weights.sum()
-        return cls(data, rows, weights.astype(np.float32), Folds(folds.of_row[rows], folds.n_folds))
+        return cls(data, rows, weights.astype(np.float32), folds.of_row[rows], folds.n_folds)
 
     def cross_fit(
         self,
@@ -74,7 +75,7 @@ class TrainingSample:
         runner: Runner,
     ) -> list[LinearFit]:
         """For each fold, the fit to all the other folds. ``features_of`` takes row numbers."""
-        folds = range(self.folds.n_folds)
+        folds = range(self.n_folds)
         by_fold = list(runner.map(partial(self._moments, features_of), folds, "Fitting"))
         totals = [
             sum(part.astype(np.float64) for part in parts) for parts in zip(*by_fold, strict=True)
@@ -94,7 +95,7 @@ class TrainingSample:
             np.zeros((n_classes, n_features), np.float32),
         )
         members, label = (
-            np.flatnonzero(self.folds.of_row == fold),
+            np.flatnonzero(self.fold == fold),
             self.data.metadata.label[self.rows],
         )
         for batch in split_rows(members, BLOCK_ROWS):

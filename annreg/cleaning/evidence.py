@@ -12,6 +12,7 @@ from annreg.cleaning.folds import Folds
 from annreg.cleaning.ridge import KernelRidge
 from annreg.engines.sums import KernelSums
 from annreg.inputs.dataset import Dataset
+from annreg.runtime.blocks import Rows
 from annreg.runtime.runner import Runner
 
 N_CANDIDATES = 13  # The true class is hardly ever further down, and memory grows with them.
@@ -36,6 +37,10 @@ class Evidence(NamedTuple):
     features: np.ndarray  # row × place × feature; the last feature is the class's log frequency
     given: np.ndarray
     fold: np.ndarray
+    last_place_classes: np.ndarray  # how many classes each row's last candidate stands for
+
+    def take(self, rows: Rows) -> "Evidence":
+        return Evidence(*(values[rows] for values in self))
 
     @property
     def is_given(self) -> np.ndarray:
@@ -47,22 +52,30 @@ def count_folds(data: Dataset) -> int:
     return int(np.clip(MAX_WEIGHTS // weights_per_fold, MIN_FOLDS, MAX_FOLDS))
 
 
-def count_unbiased_candidates(n_classes: int) -> int:
-    """How many of the candidates are chosen without a look at the given label."""
-    return n_classes if n_classes <= N_CANDIDATES else N_CANDIDATES - 1
+def _candidates(
+    queries: Queries, rows: np.ndarray, random_classes: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The kernel posterior's likeliest classes and the given one, with their probabilities, and
+    how many classes the last one stands for.
+    """
+    kept, kept_proba = queries.sums.kept_classes[rows], queries.sums.proba[rows]
+    n_classes, stands_for = queries.data.n_classes, np.ones(len(rows), np.float32)
+    if n_classes <= N_CANDIDATES:
+        return kept, kept_proba, stands_for
+    top = np.argpartition(-kept_proba, N_CANDIDATES - 1, axis=1)[:, :N_CANDIDATES]
+    classes, proba = np.take_along_axis(kept, top, 1), np.take_along_axis(kept_proba, top, 1)
 
+    def is_left_out(wanted: np.ndarray) -> np.ndarray:
+        return (wanted >= 0) & ~(classes[:, :-1] == wanted[:, None]).any(axis=1)
 
-def _candidates(queries: Queries, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel posterior's likeliest classes and the given one, with their probabilities."""
-    classes, proba = queries.sums.kept_classes[rows], queries.sums.proba[rows]
-    if queries.data.n_classes <= N_CANDIDATES:
-        return classes, proba
-    top = np.argpartition(-proba, N_CANDIDATES - 1, axis=1)[:, :N_CANDIDATES]
-    classes, proba = np.take_along_axis(classes, top, 1), np.take_along_axis(proba, top, 1)
+    if random_classes is not None:
+        at = is_left_out(random_classes)
+        classes[at, -1], stands_for[at] = random_classes[at], n_classes
+        proba[at, -1] = np.vecdot(kept_proba, kept == random_classes[:, None])[at]
     given = queries.data.metadata.label[rows]
-    absent = (given >= 0) & ~(classes == given[:, None]).any(axis=1)
-    classes[absent, -1], proba[absent, -1] = given[absent], queries.sums.own_proba[rows[absent]]
-    return classes, proba
+    at = is_left_out(given)
+    classes[at, -1], proba[at, -1], stands_for[at] = given[at], queries.sums.own_proba[rows[at]], 1
+    return classes, proba, stands_for
 
 
 def _out_of_fold_scores(
@@ -100,11 +113,15 @@ class Classifiers:
         votes = np.bincount(data.metadata.label[voters], data.metadata.vote[voters], data.n_classes)
         return cls(linear, curved, np.log(votes / votes.mean() + FREQUENCY_FLOOR))
 
-    def evidence(self, queries: Queries, rows: np.ndarray) -> Evidence:
+    def evidence(
+        self, queries: Queries, rows: np.ndarray, random_classes: np.ndarray | None = None
+    ) -> Evidence:
+        """For fitting, ``random_classes`` stand for the classes left out (sampled softmax)."""
         n_classes = queries.data.n_classes
-        candidates, proba = _candidates(queries, rows)
+        candidates, proba, stands_for = _candidates(queries, rows, random_classes)
         (linear,) = _out_of_fold_scores(self.discriminant, queries, rows, candidates)
-        gaps = linear - linear[:, : count_unbiased_candidates(n_classes)].max(axis=1, keepdims=True)
+        n_unbiased = N_CANDIDATES - (n_classes > N_CANDIDATES)  # The last place may be the label's.
+        gaps = linear - linear[:, :n_unbiased].max(axis=1, keepdims=True)
         features = [
             np.log(proba + KERNEL_FLOOR / n_classes),
             LINEAR_GAP * np.arcsinh(gaps / LINEAR_GAP),
@@ -115,4 +132,4 @@ class Classifiers:
         features.append(self.log_frequency[candidates])
         stacked = np.stack(features, axis=2, dtype=np.float32)
         given, fold = queries.data.metadata.label[rows], queries.folds.of_row[rows]
-        return Evidence(candidates, stacked, given, fold)
+        return Evidence(candidates, stacked, given, fold, stands_for)

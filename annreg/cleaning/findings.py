@@ -16,9 +16,9 @@ from annreg.engines.base import Engine
 from annreg.engines.sums import KernelSums
 from annreg.runtime.runner import Runner
 
-# A missed neighbour must not become a flag. So rows from this fraction of the threshold are
-# summed again, with this many times the effort.
-SUSPECT_FRACTION, CAREFUL_EFFORT = 0.4, 3.0
+# A missed neighbour must not become a flag, nor make an outlier of a wrong label. So rows from
+# this fraction of the threshold are summed again, with this many times the effort.
+SUSPECT_FRACTION, CAREFUL_EFFORT = 0.25, 3.0
 
 
 @dataclass(frozen=True)
@@ -32,21 +32,44 @@ class Findings:
 
 
 def examine(
-    engine: Engine, trusted: np.ndarray, threshold: float, seed: int, runner: Runner
+    engine: Engine,
+    trusted: np.ndarray,
+    blank_rows: np.ndarray,
+    threshold: float,
+    seed: int,
+    runner: Runner,
 ) -> Findings:
     data, rng = engine.problem.data, np.random.default_rng(seed)
     sums = engine.leave_one_out(runner)
-    outliers = OutlierModel.fit(sums)
-    outlier_score = outliers.scores(sums)
     if data.n_classes == 1:
         model, verdicts = None, Verdicts.of_one_class(len(data))
     else:
         fitted = Queries(data, sums, Folds.draw(data.metadata, count_folds(data), rng))
         model = fit_model(fitted, trusted, rng, runner)
-        scorer = Scorer.prepare(model, fitted, outliers.z_scores(sums), trusted)
-        verdicts = scorer.score_all(runner)
-        if engine.effort is not None:
-            is_suspect = verdicts.error_probability > SUSPECT_FRACTION * min(threshold, THRESHOLD)
-            engine.refine(sums, np.flatnonzero(is_suspect), CAREFUL_EFFORT, runner)
-            scorer.score_again(verdicts, np.flatnonzero(is_suspect), runner)
-    return Findings(sums, verdicts, outlier_score, *duplicate_groups(sums, data.metadata), model)
+        verdicts = _verdicts(engine, model, fitted, trusted, blank_rows, threshold, runner)
+    outlier_score = OutlierModel.fit(sums).scores(sums)
+    return Findings(sums, verdicts, outlier_score, *duplicate_groups(data.metadata), model)
+
+
+def _verdicts(
+    engine: Engine,
+    model: CleaningModel,
+    fitted: Queries,
+    trusted: np.ndarray,
+    blank_rows: np.ndarray,
+    threshold: float,
+    runner: Runner,
+) -> Verdicts:
+    """Also refines the sums of the suspects."""
+
+    def scorer() -> Scorer:
+        outlier_z = OutlierModel.fit(fitted.sums).z_scores(fitted.sums)
+        return Scorer.prepare(model, fitted, outlier_z, trusted, blank_rows)
+
+    verdicts = scorer().score_all(runner)
+    if engine.effort is not None:
+        lowest = SUSPECT_FRACTION * min(threshold, THRESHOLD)
+        suspects = np.flatnonzero(verdicts.error_probability > lowest)
+        engine.refine(fitted.sums, suspects, CAREFUL_EFFORT, runner)
+        scorer().score_again(verdicts, suspects, runner)
+    return verdicts

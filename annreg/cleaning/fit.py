@@ -4,21 +4,22 @@ from functools import partial
 
 import numpy as np
 
-from annreg.cleaning.evidence import Classifiers, Evidence, Queries, count_unbiased_candidates
+from annreg.cleaning.choice import choose
+from annreg.cleaning.evidence import Classifiers, Evidence, Queries
+from annreg.cleaning.hypotheses import fit_hypotheses
 from annreg.cleaning.model import CleaningModel
-from annreg.cleaning.noise import Anchors, NoiseModel
-from annreg.cleaning.prior import Prior, WeightFitter
+from annreg.cleaning.prior import Prior, Weights
 from annreg.cleaning.reliability import class_reliability
-from annreg.runtime.blocks import split_rows
+from annreg.runtime.blocks import batches, strided_sample
 from annreg.runtime.runner import Runner
 
 MODEL_ROWS, MODEL_ROWS_PER_CLASS = 60_000, 10  # whichever is more; plenty for the noise counts
 BLOCK_ROWS = 4096
-ROUNDS = 4  # The weights have settled by then.
-FIRST_NOISE_RATE = 0.1
-TRUSTED_NOISE_RATE = 1e-6
-# An anchor lies in the clearer half of its class, and is this sure, or else among the surest fifth.
-ANCHOR_AMBIGUITY, ANCHOR_PROBABILITY, ANCHOR_QUANTILE = 0.5, 0.85, 0.8
+# In few dimensions, a broad class that lies over a narrow one looks like noise in it.
+MIN_EMBEDDING_FEATURES = 32
+# The fraction of a row's neighbours that share its predicted class is over 0.8 for topics and
+# objects, and under 0.65 for moods, ratings and other classes that shade into each other.
+CLUSTERED_PURITY, PURITY_ROWS, PURITY_NEIGHBORS = 0.75, 500, 10
 
 
 def fit_model(
@@ -30,50 +31,41 @@ def fit_model(
     distinct = data.one_of_each_copy(data.voters)
     n_sampled = min(len(distinct), max(MODEL_ROWS, MODEL_ROWS_PER_CLASS * data.n_classes))
     rows = np.sort(rng.choice(distinct, n_sampled, replace=False))
-    parts = runner.map(partial(classifiers.evidence, fitted), split_rows(rows, BLOCK_ROWS))
+    random_classes = rng.integers(data.n_classes, size=len(rows))
+    parts = runner.map(
+        lambda batch: classifiers.evidence(fitted, rows[batch], random_classes[batch]),
+        batches(len(rows), BLOCK_ROWS),
+    )
     evidence = Evidence(*map(np.concatenate, zip(*parts, strict=True)))
 
     frequency = np.bincount(data.metadata.label[distinct], minlength=data.n_classes) / len(distinct)
-    weights, noise = _fit_weights_and_noise(
-        evidence, trusted[rows], frequency, fitted.folds.n_folds
+    fits = fit_hypotheses(evidence, trusted[rows], frequency, fitted.folds.n_folds)
+    believed, doubted = choose(fits, partial(_classes_are_clusters, classifiers, fitted, rows))
+
+    error = believed.error_probability * ~trusted[rows]
+    wrong_into = np.bincount(evidence.given, error, data.n_classes) / len(rows)
+    return CleaningModel(
+        classifiers,
+        believed=believed.hypothesis(),
+        doubted=doubted.hypothesis() if doubted else None,
+        noise_rate=float(error.mean()),
+        class_reliability=class_reliability(data, fitted.sums, wrong_into),
     )
-    sort_keys = np.sort(Prior.of(evidence, weights).sort_key)
-    reliability = class_reliability(data, fitted.sums, noise.wrong_into)
-    return CleaningModel(classifiers, weights, sort_keys, noise, reliability)
 
 
-def _fit_weights_and_noise(
-    evidence: Evidence, trusted: np.ndarray, frequency: np.ndarray, n_folds: int
-) -> tuple[np.ndarray, NoiseModel]:
-    """Alternate between the two.
+def _classes_are_clusters(
+    classifiers: Classifiers, fitted: Queries, rows: np.ndarray, weights: Weights
+) -> bool:
+    """Whether these are embeddings in which each class has a region of its own."""
+    if fitted.data.points.n_features < MIN_EMBEDDING_FEATURES:
+        return False
 
-    Fitted together by likelihood, the weights would absorb any noise that follows the classes. So
-    the noise is counted on anchor rows only.
-    """
-    n_classes, rows = len(frequency), np.arange(len(trusted))
-    fitter = WeightFitter.prepare(evidence, count_unbiased_candidates(n_classes))
-    if_trusted = np.where(evidence.is_given, 1, TRUSTED_NOISE_RATE)
-    likelihood = np.where(
-        evidence.is_given, 1 - FIRST_NOISE_RATE, FIRST_NOISE_RATE / (n_classes - 1)
-    )
-    weights = fitter.fit(np.where(trusted[:, None], if_trusted, likelihood))
+    def predicted(rows: np.ndarray) -> np.ndarray:
+        return Prior.of(classifiers.evidence(fitted, rows), weights).predicted
 
-    for round_ in range(ROUNDS):
-        prior = Prior.of(evidence, weights)
-        ambiguity, top_proba = (
-            prior.ambiguity(np.sort(prior.sort_key)),
-            prior.proba[rows, prior.top_place],
-        )
-        is_anchor, belief = ~trusted & (ambiguity <= ANCHOR_AMBIGUITY), np.ones(len(rows))
-        if round_:  # The first weights are too timid for their probabilities to be used.
-            is_anchor &= top_proba >= min(
-                ANCHOR_PROBABILITY, np.quantile(top_proba, ANCHOR_QUANTILE)
-            )
-            belief = (
-                top_proba * likelihood[rows, prior.top_place] / np.vecdot(prior.proba, likelihood)
-            )
-        anchors = Anchors(prior.predicted, evidence.given, belief, ambiguity, evidence.fold)
-        noise = NoiseModel.fit(anchors.take(is_anchor), frequency, n_folds)
-        likelihood = noise.likelihood(evidence.candidates, evidence.given, evidence.fold, ambiguity)
-        weights = fitter.fit(np.where(trusted[:, None], if_trusted, likelihood), weights)
-    return weights, noise
+    rows = rows[strided_sample(len(rows), PURITY_ROWS)]
+    neighbors = fitted.sums.neighbors[rows, :PURITY_NEIGHBORS]
+    row, rank = np.nonzero(neighbors >= 0)
+    if not len(row):
+        return False
+    return bool(np.mean(predicted(rows)[row] == predicted(neighbors[row, rank])) > CLUSTERED_PURITY)

@@ -5,26 +5,42 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from annreg.inputs.dataset import RowMetadata
-from annreg.inputs.exclusion import inseparable_sets
+from annreg.inputs.exclusion import bridges_groups, inseparable_sets
+
+MAX_SET_FOLDS = 2  # A set of rows that would fill more folds leaves too little to learn from.
 
 
 class Folds(NamedTuple):
     of_row: np.ndarray
     n_folds: int
+    may_train: np.ndarray  # False for a row that has a copy in another fold
 
     @classmethod
     def draw(cls, metadata: RowMetadata, n_folds: int, rng: np.random.Generator) -> Self:
-        """Rows that may not vouch for each other share a fold."""
-        set_of_row = inseparable_sets(metadata.group, metadata.copy)
-        n_rows, n_sets = len(set_of_row), set_of_row.max() + 1
+        """Rows that may not vouch for each other share a fold.
+
+        Copies can chain all groups into one, as a blank row in each does. Such copies stay in
+        their own groups' folds, and out of training.
+        """
+        group, copy, n_rows = metadata.group, metadata.copy, len(metadata.group)
+        set_of_row, may_train = inseparable_sets(group, copy), np.ones(n_rows, bool)
+        if np.bincount(set_of_row).max() > MAX_SET_FOLDS * n_rows / n_folds:
+            is_bridge = bridges_groups(group, copy)
+            own_numbers = copy.max() + np.cumsum(is_bridge)
+            set_of_row = inseparable_sets(group, np.where(is_bridge, own_numbers, copy))
+            if metadata.vote[is_bridge].sum() < metadata.vote.sum() / 2:
+                may_train = ~is_bridge
+
         # Taken in the order of their first rows, so that repeating the data changes no fold.
+        n_sets = set_of_row.max() + 1
         first_row = np.full(n_sets, n_rows, np.int32)
         np.minimum.at(first_row, set_of_row, np.arange(n_rows, dtype=np.int32))
+        in_order = np.argsort(first_row)[: np.count_nonzero(first_row < n_rows)]
         fold_of_set = np.empty(n_sets, np.int8)
-        fold_of_set[np.argsort(first_row)] = rng.permutation(n_sets) % n_folds
-        return cls(fold_of_set[set_of_row], n_folds)
+        fold_of_set[in_order] = rng.permutation(len(in_order)) % n_folds
+        return cls(fold_of_set[set_of_row], n_folds, may_train)
 
     @classmethod
     def of_new_rows(cls, n_rows: int, n_folds: int) -> Self:
         """No fold's fit has seen them, so one serves for all, whatever batch a row comes in."""
-        return cls(np.zeros(n_rows, np.int8), n_folds)
+        return cls(np.zeros(n_rows, np.int8), n_folds, np.zeros(n_rows, bool))

@@ -14,16 +14,17 @@ OUTLIER_Z = 4.5, 2.5
 CLASS_Z = 2.0, 3.5  # how much nearer to each other than chance a class's rows are
 CLASS_SIZE = 2, 6  # distinct rows
 INFLOW_ALLOWANCE = 2  # A label may receive this many times the usual number of wrong rows.
+MIN_RELIABILITY = 0.5  # Below it a row can hardly be flagged, and counts as not judged.
 SAMPLED_ROWS = 50_000  # Plenty for class means.
 MIN_VARIANCE = 1e-18
 
 
-def _ramp(values: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
+def ramp(values: np.ndarray | float, ends: tuple[float, float]) -> np.ndarray:
     return np.clip((values - ends[0]) / (ends[1] - ends[0]), 0, 1)
 
 
 def row_reliability(outlier_z: np.ndarray) -> np.ndarray:
-    return _ramp(outlier_z, OUTLIER_Z)
+    return ramp(outlier_z, OUTLIER_Z)
 
 
 def _moments_by_class(
@@ -55,11 +56,11 @@ def class_reliability(data: Dataset, sums: KernelSums, wrong_into: np.ndarray) -
     )
     # Either variance alone misleads when a few rows hold most of the mass. Pairs count twice.
     standard_error = np.sqrt(2 * np.sqrt(chance_variance * own_variance) / n_distinct)
-    reliability = _ramp((own - by_chance) / standard_error, CLASS_Z)
+    reliability = ramp((own - by_chance) / standard_error, CLASS_Z)
 
     is_clear = reliability == 1
     if np.count_nonzero(is_clear) > 1 and n_distinct[is_clear].sum() > n_distinct.sum() / 2:
         usual_inflow = np.median(wrong_into[is_clear]) * n_distinct.sum()
         explained_by_noise = np.minimum(INFLOW_ALLOWANCE * usual_inflow / n_distinct, 1)
         reliability = np.maximum(reliability, explained_by_noise)
-    return reliability * _ramp(n_distinct, CLASS_SIZE)
+    return reliability * ramp(n_distinct, CLASS_SIZE)

@@ -6,14 +6,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from annreg.cleaning.copy_votes import CopyVotes
-from annreg.cleaning.evidence import Queries
-from annreg.cleaning.model import CleaningModel
-from annreg.cleaning.reliability import row_reliability
+from annreg.cleaning.evidence import Evidence, Queries
+from annreg.cleaning.model import CleaningModel, Hypothesis
+from annreg.cleaning.reliability import MIN_RELIABILITY, row_reliability
 from annreg.runtime.blocks import gather, scatter, split_rows
 from annreg.runtime.runner import Runner
 
 BLOCK_ROWS = 4096
 UNRELIABLE_PROBABILITY = 0.15  # The most that a row which cannot be judged is given.
+DOUBTED_WEIGHT = 0.05  # Orders the rows that the believed hypothesis finds nothing in.
 LINEAR_LOG_ODDS = 15  # Beyond it they are compressed, so that the surest rows still rank.
 
 
@@ -22,11 +23,18 @@ class Verdicts(NamedTuple):
     belief: np.ndarray  # that each candidate class is the true one
     candidates: np.ndarray
     alternative: np.ndarray  # the most probable class other than the given one
+    reliability: np.ndarray  # from 0, for a row that cannot be judged, to 1
+
+    @property
+    def is_judged(self) -> np.ndarray:
+        return self.reliability >= MIN_RELIABILITY
 
     @classmethod
     def of_one_class(cls, n_rows: int) -> Self:
         only = np.zeros((n_rows, 1), np.int32)
-        return cls(np.zeros(n_rows), np.ones(only.shape), only, only[:, 0])
+        return cls(
+            np.zeros(n_rows), np.ones(only.shape), only, only[:, 0], np.zeros(n_rows, np.float32)
+        )
 
 
 def _compressed(log_odds: np.ndarray) -> np.ndarray:
@@ -40,19 +48,26 @@ class Scorer:
 
     model: CleaningModel
     queries: Queries
-    trusted: np.ndarray
+    is_settled: np.ndarray  # never to be flagged
     reliability: np.ndarray
     copy_votes: CopyVotes | None
 
     @classmethod
     def prepare(
-        cls, model: CleaningModel, queries: Queries, outlier_z: np.ndarray, trusted: np.ndarray
+        cls,
+        model: CleaningModel,
+        queries: Queries,
+        outlier_z: np.ndarray,
+        trusted: np.ndarray,
+        blank_rows: np.ndarray,
     ) -> Self:
         metadata = queries.data.metadata
         reliability = row_reliability(outlier_z) * model.class_reliability[metadata.label]
-        if copy_votes := CopyVotes.count(metadata, trusted, queries.data.n_classes):
-            reliability[copy_votes.applies] = 1  # Their copies are direct evidence.
-        return cls(model, queries, trusted, reliability, copy_votes)
+        if copy_votes := CopyVotes.count(metadata, trusted, model):
+            reliability[copy_votes.applies] = copy_votes.reliability
+        is_settled = trusted.copy()
+        is_settled[blank_rows], reliability[blank_rows] = True, 0
+        return cls(model, queries, is_settled, reliability, copy_votes)
 
     def score_all(self, runner: Runner) -> Verdicts:
         n_rows = len(self.queries.data)
@@ -66,20 +81,32 @@ class Scorer:
 
     def score(self, rows: np.ndarray) -> Verdicts:
         evidence = self.model.classifiers.evidence(self.queries, rows)
-        prior, likelihood = self.model.prior_and_likelihood(evidence)
-        if self.copy_votes:
-            self.copy_votes.add_to(rows, evidence.candidates, prior, likelihood)
-        joint, is_given, labelled = prior * likelihood, evidence.is_given, evidence.given >= 0
+        candidates, joint = self._belief_under(self.model.believed, evidence, rows)
+        if self.model.doubted:
+            other_candidates, other = self._belief_under(self.model.doubted, evidence, rows)
+            joint += DOUBTED_WEIGHT * (other * (other_candidates == candidates) - joint)
+        is_given, labelled = candidates == evidence.given[:, None], evidence.given >= 0
         others = np.where(is_given, 0, joint)
         if_wrong, if_right = others.sum(axis=1), np.where(labelled, np.vecdot(joint, is_given), 1)
 
         error = 1 / (1 + np.exp(-_compressed(np.log(if_wrong) - np.log(if_right))))
         reliability = self.reliability[rows]
         error *= reliability + (1 - reliability) * UNRELIABLE_PROBABILITY
-        error *= labelled & ~self.trusted[rows]
+        error *= labelled & ~self.is_settled[rows]
 
         belief = others * (np.where(labelled, error, 1) / if_wrong)[:, None]
         belief += is_given * (1 - error[:, None])
-        alternative = evidence.candidates[np.arange(len(rows)), others.argmax(axis=1)]
+        alternative = candidates[np.arange(len(rows)), others.argmax(axis=1)]
         belief = belief.astype(self.queries.sums.proba.dtype)
-        return Verdicts(error, belief, evidence.candidates, alternative)
+        return Verdicts(error, belief, candidates, alternative, reliability.astype(np.float32))
+
+    def _belief_under(
+        self, hypothesis: Hypothesis, evidence: Evidence, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The candidates, to which copies may add one, and the probability of each."""
+        prior, likelihood = hypothesis.prior_and_likelihood(evidence)
+        candidates = evidence.candidates.copy()
+        if self.copy_votes:
+            self.copy_votes.add_to(rows, candidates, prior, likelihood)
+        joint = prior * likelihood
+        return candidates, joint / joint.sum(axis=1, keepdims=True)

@@ -71,6 +71,13 @@ def _add_data_arguments(parser: argparse.ArgumentParser) -> None:
         help="image paths, relative to the table (default: image_path)",
     )
     add("--group-column", metavar="NAME", help="rows of one group do not vouch for each other")
+    add(
+        "--unlabelled",
+        type=lambda text: None if text.lower() == "none" else text,
+        default=defaults.UNLABELLED,
+        metavar="LABEL",
+        help="a value that means no label, or none (default: -1 if beside classes 0, 1, 2, ...)",
+    )
     add("--encoding", default="utf-8-sig", help="of CSV files (default: UTF-8)")
     add(
         "--no-quotes",

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from annreg.files.source import UNNAMED, Kind, Source
-from annreg.inputs.labels import as_column
+from annreg.inputs.columns import as_column
 from annreg.inputs.messages import naming_damage
 
 

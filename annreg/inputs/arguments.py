@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from annreg.inputs.columns import as_groups, shared_index
 from annreg.inputs.containers import is_instance
 from annreg.inputs.features import as_matrix, with_checked_chunks
-from annreg.inputs.labels import Labels, as_groups, as_labels, as_votes, shared_index
+from annreg.inputs.labels import Labels, as_labels, as_votes
+from annreg.inputs.options import Options
 from annreg.runtime.runner import Runner
 
 MAX_ROWS = 2**31 - 1  # Row numbers are int32.
@@ -23,7 +25,7 @@ class Inputs:
 
 
 def read_inputs(
-    X: Any, y: Any, groups: Any, sample_weight: Any, runner: Runner, **more: Any
+    X: Any, y: Any, groups: Any, sample_weight: Any, options: Options, runner: Runner, **more: Any
 ) -> Inputs:
     """``more`` are further per-row arguments, whose pandas indexes must match too."""
     index = shared_index(X=X, y=y, groups=groups, sample_weight=sample_weight, **more)
@@ -32,5 +34,5 @@ def read_inputs(
     raw = as_matrix(X)
     if len(raw) > MAX_ROWS:
         raise ValueError(f"X has {len(raw):,} rows; the limit is {MAX_ROWS:,}. Split the data.")
-    labels = as_labels(y, len(raw))
+    labels = as_labels(y, len(raw), options.unlabelled)
     return Inputs(raw, labels, as_votes(sample_weight, labels), as_groups(groups, len(raw)), index)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from annreg.inputs.exclusion import is_excluded
+from annreg.inputs.exclusion import differs_within, is_excluded
 from annreg.inputs.labels import UNLABELLED
 from annreg.inputs.points import Points
 from annreg.runtime.blocks import Rows
@@ -23,6 +23,10 @@ class RowMetadata(NamedTuple):
     def may_vouch(self, rows: np.ndarray, queries: "RowMetadata") -> np.ndarray:
         """Whether these rows count for the queries. The two broadcast against each other."""
         return ~is_excluded(self.group[rows], self.copy[rows], queries.group, queries.copy)
+
+    def copies_conflict(self) -> np.ndarray:
+        """Whether a row and its copies carry more than one label."""
+        return differs_within(self.copy, self.label, counts=self.label != UNLABELLED)
 
 
 @dataclass(frozen=True)

@@ -31,3 +31,17 @@ def inseparable_sets(group: np.ndarray, copy: np.ndarray) -> np.ndarray:
         return copy
     # Groups and copy sets are the nodes, and each row joins its group to its copy set.
     return connected_components(group, n_groups + copy, n_groups + n_copy_sets)[group]
+
+
+def differs_within(sets: np.ndarray, values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """For each row, whether its set holds two different values among the rows that count."""
+    some_value = np.zeros(sets.max() + 1, values.dtype)
+    some_value[sets[counts]] = values[counts]
+    is_mixed = np.zeros(len(some_value), bool)
+    is_mixed[sets[counts & (values != some_value[sets])]] = True
+    return is_mixed[sets]
+
+
+def bridges_groups(group: np.ndarray, copy: np.ndarray) -> np.ndarray:
+    """Whether a row and its copies lie in several groups that have other rows too."""
+    return differs_within(copy, group, counts=np.bincount(group)[group] > 1)

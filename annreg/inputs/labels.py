@@ -1,19 +1,19 @@
-"""The per-row inputs: labels, groups, weights and masks."""
+"""Labels as class numbers, and the weight of each row's vote."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
-from annreg.inputs.containers import from_tensor, is_instance, is_pandas
+from annreg.inputs.columns import MISSING, as_column, encode
 from annreg.inputs.messages import name_rows
 
-UNLABELLED = -1
-ONE_LABEL = (
-    "annreg takes one label a row. For one-hot labels pass y.argmax(axis=1); for multi-label "
-    "data run once for each label."
-)
+UNLABELLED = MISSING
+# With fewer, -1 is likely a class, as in {-1, 1} and {-1, 0, 1}.
+MIN_CLASSES_BESIDE_MINUS_ONE = 3
+# Fractions are measurements if they take more values than this, with fewer rows than this each.
+MAX_FRACTIONAL_CLASSES, MIN_ROWS_PER_FRACTION = 10, 10
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Labels:
     given: np.ndarray
     classes: np.ndarray
     codes: np.ndarray  # positions in classes, or UNLABELLED
+    marker: str | None = None  # the value in y, other than None and NaN, that meant no label
 
     def replaced(self, where: np.ndarray, codes: np.ndarray) -> np.ndarray:
         labels = self.given.copy()
@@ -38,103 +39,61 @@ class Labels:
         return np.where(where, example[codes], rows)
 
 
-def shared_index(**inputs: Any) -> Any:
-    """The pandas index of the inputs that have one, or None."""
-    indexes = [(name, value.index) for name, value in inputs.items() if is_pandas(value)]
-    for name, index in indexes[1:]:
-        if len(index) == len(indexes[0][1]) and not index.equals(indexes[0][1]):
-            raise ValueError(
-                f"{indexes[0][0]} and {name} have different pandas indexes, so their rows may not "
-                f"match. Align them with {name}.loc[{indexes[0][0]}.index], or pass "
-                f"{name}.to_numpy() to match by position."
-            )
-    return indexes[0][1] if indexes else None
+def label_text(label: Any) -> str:
+    """A label as files and pages spell it. 3.0 is 3, since a gap turns integers to floats."""
+    label = label.item() if isinstance(label, np.number) else label
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
-def _to_numpy(values: Any) -> np.ndarray:
-    """Like ``np.asarray``, but a missing or odd value does not change the type of the others."""
-    if np.ma.is_masked(values):
-        return np.where(values.mask, np.array(None), values.data.astype(object))
-    if isinstance(values, list | tuple):
-        if len(set(map(type, values))) == 1 and not hasattr(values[0], "__iter__"):
-            return np.asarray(values)
-        return np.fromiter(values, object, len(values))
-    if is_instance(values, "polars", "Series"):
-        values = values.to_arrow()
-    if hasattr(values, "to_pylist") and getattr(values, "null_count", False):
-        return _to_numpy(values.to_pylist())
-    if getattr(values, "hasnans", False) and not isinstance(values.dtype, np.dtype):
-        return np.asarray(values.astype(object))
-    return np.asarray(values)
+def _as_numbers(classes: np.ndarray) -> np.ndarray | None:
+    """The classes' values if all are numbers, or numbers as a text file spells them."""
+    if classes.dtype.kind in "iufU" or all(isinstance(each, Real | str) for each in classes):
+        try:
+            return classes.astype(np.float64)
+        except (ValueError, OverflowError):
+            pass
+    return None
 
 
-def as_column(values: Any, name: str, n_rows: int) -> np.ndarray:
-    hint = f" {ONE_LABEL}" if name == "y" else ""
-    if scipy.sparse.issparse(values):
-        raise ValueError(f"{name} is a sparse matrix, not one value a row.{hint}")
-    column = _to_numpy(from_tensor(values))
-    if column.ndim == 2 and column.shape[1] == 1:
-        column = column[:, 0]
-    if column.ndim != 1:
-        raise ValueError(f"{name} must be 1-D, one value a row, not of shape {column.shape}.{hint}")
-    if len(column) != n_rows:
+def _marker_among(classes: np.ndarray, unlabelled: Any) -> np.ndarray:
+    """Which classes stand for no label."""
+    if unlabelled is not None and str(unlabelled) != "auto":
+        return np.array([label_text(each) == label_text(unlabelled) for each in classes], bool)
+    numbers = None if unlabelled is None else _as_numbers(classes)
+    if numbers is not None:
+        others = numbers[numbers != -1]
+        are_codes = np.all((others >= 0) & (others == np.round(others)))
+        if are_codes and len(others) >= MIN_CLASSES_BESIDE_MINUS_ONE:
+            return numbers == -1
+    return np.zeros(len(classes), bool)
+
+
+def _refuse_measurements(classes: np.ndarray, n_labelled: int) -> None:
+    if len(classes) <= max(MAX_FRACTIONAL_CLASSES, n_labelled / MIN_ROWS_PER_FRACTION):
+        return
+    numbers = _as_numbers(classes)
+    if numbers is not None and np.any(numbers != np.round(numbers)):
         raise ValueError(
-            f"X has {n_rows:,} rows but {name} has {len(column):,}. They must have the same length."
+            f"y looks continuous: {len(classes):,} different numbers in {n_labelled:,} rows. "
+            "annreg needs classes. Bin the numbers or, if each really is a class, give them names."
         )
-    if column.dtype == object:
-        nested: Any = tuple(kind for kind in set(map(type, column)) if _is_collection(kind))
-        if nested and all(isinstance(value, nested) and len(value) == 1 for value in column):
-            return as_column([next(iter(value)) for value in column], name, n_rows)
-        if nested:
-            rows = np.flatnonzero([isinstance(value, nested) for value in column])
-            raise ValueError(f"{name} has several values in {name_rows(rows)}.{hint}")
-    return column
 
 
-def _is_collection(kind: type) -> bool:
-    return hasattr(kind, "__len__") and not issubclass(kind, str | bytes)
-
-
-def is_missing(value: Any) -> bool:
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
-
-
-def encode(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct values in order, and each row's position among them (-1 where missing)."""
-    if column.dtype != object:
-        present = column == column
-        codes = np.full(len(column), UNLABELLED, np.int32)
-        distinct, codes[present] = np.unique(column[present], return_inverse=True)
-        return distinct, codes
-    values = [value for value in dict.fromkeys(column) if not is_missing(value)]
-    try:
-        values.sort()
-    except TypeError:
-        values.sort(key=lambda value: (type(value).__name__, str(value)))
-    position = {value: code for code, value in enumerate(values)}
-    codes = np.fromiter(
-        (position.get(value, UNLABELLED) for value in column), np.int32, len(column)
-    )
-    return np.fromiter(values, object, len(values)), codes
-
-
-def as_labels(y: Any, n_rows: int) -> Labels:
+def as_labels(y: Any, n_rows: int, unlabelled: Any) -> Labels:
     given = as_column(y, "y", n_rows).copy()
     classes, codes = encode(given)
+    marker = None
+    if (is_marker := _marker_among(classes, unlabelled)).any():
+        marker = label_text(classes[is_marker][0])
+        new_codes = np.where(is_marker, UNLABELLED, np.cumsum(~is_marker) - 1)
+        classes, codes = (
+            classes[~is_marker],
+            np.append(new_codes, UNLABELLED).astype(np.int32)[codes],
+        )
     if not len(classes):
         raise ValueError("Every label in y is missing (None or NaN). Label at least one row.")
-    return Labels(given, classes, codes)
-
-
-def as_groups(groups: Any, n_rows: int) -> np.ndarray:
-    """Group numbers, with a group of its own for each row that has none."""
-    if groups is None:
-        return np.arange(n_rows, dtype=np.int32)
-    distinct, codes = encode(as_column(groups, "groups", n_rows))
-    if len(distinct) == 1 and n_rows > 1 and codes.min() == 0:
-        raise ValueError("All rows are in one group, so none can vouch for another. Omit groups.")
-    codes[codes < 0] = len(distinct) + np.arange(np.count_nonzero(codes < 0))
-    return codes
+    _refuse_measurements(classes, int(np.sum(codes != UNLABELLED)))
+    return Labels(given, classes, codes, marker)
 
 
 def as_votes(sample_weight: Any, labels: Labels) -> np.ndarray:
@@ -151,14 +110,3 @@ def as_votes(sample_weight: Any, labels: Labels) -> np.ndarray:
     if not votes.any():
         raise ValueError("sample_weight is zero for every labelled row. Give some a weight.")
     return votes / votes.max()
-
-
-def as_mask(mask: Any, name: str, n_rows: int) -> np.ndarray:
-    if mask is None:
-        return np.zeros(n_rows, bool)
-    column = as_column(mask, name, n_rows)
-    if column.dtype != bool and not all(
-        value is not None and value in {0, 1} for value in set(column)
-    ):
-        raise ValueError(f"{name} must be a mask with True or False for each row, not row numbers.")
-    return column.astype(bool)

@@ -54,6 +54,7 @@ class Options:
     n_neighbors: int = defaults.N_NEIGHBORS
     index: Any = None
     effort: Effort | None = None
+    unlabelled: Any = defaults.UNLABELLED
     random_state: Any = defaults.RANDOM_STATE
     n_jobs: int | None = None
     progress: bool | None = None

@@ -9,6 +9,7 @@ from annreg.accuracy import Accuracy
 from annreg.engines.base import Engine, Problem
 from annreg.engines.sums import SumsLayout
 from annreg.inputs.arguments import Inputs
+from annreg.inputs.copies import identical_sets, with_near_copies
 from annreg.inputs.dataset import Dataset, RowMetadata
 from annreg.inputs.options import Options
 from annreg.inputs.points import points_for
@@ -23,6 +24,7 @@ from annreg.tuning.paper_sigma import paper_sigma
 from annreg.version import __version__
 
 SMALLEST_SIGMA = 1e-300  # A change of units must not round it to 0.
+MIN_BLANK_FEATURES = 16  # With fewer, a row of zeros may well be a real one.
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Plan:
     sigma: float  # in the metric's squared units, as users see it
     seed: int
     summary: FeatureSummary
+    blank_rows: np.ndarray  # failed embeddings, which cast no vote
 
     @property
     def data(self) -> Dataset:
@@ -61,19 +64,15 @@ def make_plan(
         runner.checkpoint = Checkpoint(options.checkpoint, job, seed)
     options = candidate.settle_options(options, inputs.raw, summary, runner)
 
-    data = _dataset(inputs, summary, options, runner)
-    copies_apart = data
-    if for_cleaning or "auto" in (options.sigma, options.metric):
-        copy = np.unique(summary.row_hashes, return_inverse=True)[1].astype(np.int32)
-        copies_apart = data.with_copies(copy, one_vote=for_cleaning)
-    copies_apart, sigma = _choose_kernel(copies_apart, summary, options, seed, runner)
-    data = copies_apart if for_cleaning else replace(data, points=copies_apart.points)
+    blank_rows = _blank_rows(inputs, summary) if for_cleaning else np.empty(0, np.intp)
+    data = _dataset(inputs, blank_rows, summary, options, runner)
+    data, sigma = _choose_kernel(data, summary, options, for_cleaning, seed, runner)
 
     problem = Problem(data, sigma, layout)
     engine, accuracy, effort_rows = select_engine(problem, options, seed, runner, leave_one_out)
     unit = data.points.unit_length
     users_sigma = sigma * unit * unit if isinstance(options.sigma, str) else float(options.sigma)
-    return Plan(engine, accuracy, effort_rows, users_sigma, seed, summary)
+    return Plan(engine, accuracy, effort_rows, users_sigma, seed, summary, blank_rows)
 
 
 def _layout(inputs: Inputs, options: Options, for_cleaning: bool) -> SumsLayout:
@@ -100,26 +99,56 @@ def _fingerprint(
     return digest.hexdigest()
 
 
-def _dataset(inputs: Inputs, summary: FeatureSummary, options: Options, runner: Runner) -> Dataset:
+def _blank_rows(inputs: Inputs, summary: FeatureSummary) -> np.ndarray:
+    rows, n_features = summary.zero_rows, inputs.raw.shape[1]
+    has_other_voters = np.count_nonzero(inputs.votes[rows]) < np.count_nonzero(inputs.votes)
+    return rows if n_features >= MIN_BLANK_FEATURES and has_other_voters else rows[:0]
+
+
+def _dataset(
+    inputs: Inputs,
+    blank_rows: np.ndarray,
+    summary: FeatureSummary,
+    options: Options,
+    runner: Runner,
+) -> Dataset:
     """With no row a copy of another, and in the Euclidean metric until another is chosen."""
     metric = "euclidean" if options.metric == "auto" else options.metric
     no_copies = np.arange(len(inputs.raw), dtype=np.int32)
-    metadata = RowMetadata(inputs.labels.codes, inputs.votes, inputs.groups, no_copies)
+    votes = inputs.votes.copy() if len(blank_rows) else inputs.votes
+    votes[blank_rows] = 0
+    metadata = RowMetadata(inputs.labels.codes, votes, inputs.groups, no_copies)
     points = points_for(inputs.raw, metric, summary, runner)
     return Dataset(points, metadata, len(inputs.labels.classes))
 
 
 def _choose_kernel(
-    data: Dataset, summary: FeatureSummary, options: Options, seed: int, runner: Runner
+    data: Dataset,
+    summary: FeatureSummary,
+    options: Options,
+    for_cleaning: bool,
+    seed: int,
+    runner: Runner,
 ) -> tuple[Dataset, float]:
-    """The data in its metric, and sigma in the units of those points."""
-    if not isinstance(options.sigma, str):  # A number is in X's units, which settles the metric.
-        unit = data.points.unit_length
-        return data, max(float(options.sigma) / unit / unit, SMALLEST_SIGMA)
-    sigma = None
-    if options.metric == "auto":
-        metric, sigma = choose_metric(data, summary, seed, runner)
+    """The data as the sums see it, and sigma in the units of those points."""
+    # Whatever is chosen by likelihood must not see a row's copies, or they would settle it.
+    copies_apart, sigma = data, None
+    if for_cleaning or "auto" in (options.sigma, options.metric):
+        copies_apart = data.with_copies(identical_sets(summary.row_hashes), one_vote=for_cleaning)
+    # A number for sigma is in the units of X, which settles the metric.
+    if options.metric == "auto" and isinstance(options.sigma, str):
+        metric, sigma = choose_metric(copies_apart, summary, for_cleaning, seed, runner)
         data = replace(data, points=points_for(data.points.raw, metric, summary, runner))
+        copies_apart = replace(copies_apart, points=data.points)
+    if for_cleaning:
+        identical = copies_apart.metadata.copy
+        if (copy := with_near_copies(data.points, identical, runner)) is not identical:
+            copies_apart, sigma = data.with_copies(copy, one_vote=True), None
+        data = copies_apart
+
+    if options.sigma == "auto":
+        return data, sigma or fit_sigma(copies_apart, seed, runner).sigma
     if options.sigma == "paper":
         return data, paper_sigma(data.points, runner)
-    return data, sigma or fit_sigma(data, seed, runner).sigma
+    unit = data.points.unit_length
+    return data, max(float(options.sigma) / unit / unit, SMALLEST_SIGMA)

@@ -1,10 +1,10 @@
 """The result of ``find_label_issues``."""
 
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import scipy.sparse
@@ -19,6 +19,7 @@ from annreg.inputs.options import check_count, check_threshold
 from annreg.results import schema
 from annreg.results.archive import Archive, write_archive
 from annreg.results.posterior import Posterior
+from annreg.results.summary import ConfusedPair, Summary
 from annreg.runtime.blocks import batches
 
 if TYPE_CHECKING:
@@ -27,16 +28,6 @@ if TYPE_CHECKING:
 DENSE_NOISE_CLASSES = 2048  # 32 MB
 MIN_COUNTED_BELIEF = 1e-4  # Keeps the noise matrix of many classes sparse.
 UNSEEN_CLASS_COUNT = 1e-9  # A class that no row seems to have keeps its own label.
-# The neighbours know nothing if they beat the commonest class by less than the first, unless that
-# class is so common that nothing could.
-CHANCE_MARGIN, UNBEATABLE_AGREEMENT = 0.02, 0.95
-SUMMARY_PAIRS = 3
-
-
-class ConfusedPair(NamedTuple):
-    given: Any
-    suggested: Any
-    n_rows: int
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -72,6 +63,8 @@ class LabelIssues(Table):
     duplicate_conflict: np.ndarray
     """Whether the row's duplicate group holds more than one label."""
     trusted: np.ndarray
+    blank_rows: np.ndarray
+    """The positions of rows that are all zero. They are not judged."""
     index: Any  # the pandas index, if any
     fingerprint: str | None  # of X; None in a result of format 1
     model: CleaningModel | None = None
@@ -137,8 +130,9 @@ class LabelIssues(Table):
 
     @cached_property
     def noise_rate(self) -> float:
-        """The estimated share of the given labels that are wrong."""
-        return float(np.mean(self.error_probability, where=self._codes != UNLABELLED))
+        """The estimated share of the given labels that are wrong. It is a floor."""
+        judged_wrong = self.error_probability * self.verdicts.is_judged
+        return float(np.mean(judged_wrong, where=self._codes != UNLABELLED))
 
     @cached_property
     def noise_matrix(self) -> np.ndarray | scipy.sparse.csr_array:
@@ -263,54 +257,31 @@ class LabelIssues(Table):
 
     @classmethod
     def from_archive(cls, archive: Archive) -> Self:
+        entries = schema.issue_entries(archive)
         return cls(
             posterior=Posterior.from_archive(archive),
-            verdicts=Verdicts(**schema.fields_from(archive, schema.VERDICTS)),
+            verdicts=Verdicts(**schema.fields_from(entries, schema.VERDICTS)),
             index=schema.read_index(archive),
             fingerprint=archive.header.get("fingerprint"),
-            **schema.fields_from(archive, schema.ISSUES),
+            **schema.fields_from(entries, schema.ISSUES),
         )
 
     def summary(self) -> dict[str, Any]:
         """What ``print`` shows, as plain values."""
-        return {
-            "n_rows": len(self),
-            "n_classes": len(self.classes),
-            "n_issues": int(self.is_issue.sum()),
-            "noise_rate": self.noise_rate,
-            "confused_pairs": [pair._asdict() for pair in self.confused_pairs()],
-            "sigma": self.posterior.sigma,
-            "metric": self.posterior.metric,
-            "accuracy": asdict(self.posterior.accuracy),
-        }
+        return self._summary().to_dict()
 
     def table(self) -> TitledRows:
-        flagged, in_groups = np.count_nonzero(self.is_issue), self.duplicate_group >= 0
-        rows = [("estimated noise rate", f"{self.noise_rate:.1%}")]
-        if not flagged:
-            rows.append(("why none", self._why_none()))
-        for place, pair in enumerate(self.confused_pairs(SUMMARY_PAIRS)):
-            rows.append(("" if place else "most confused", "{} -> {} ({:,})".format(*pair)))
-        if unlabelled := np.count_nonzero(self._codes == UNLABELLED):
-            rows.append(("unlabelled", f"{unlabelled:,} rows, each with a suggestion"))
-        if in_groups.any():
-            conflicts = len(np.unique(self.duplicate_group[self.duplicate_conflict]))
-            groups = f"{in_groups.sum():,} rows in {self.duplicate_group.max() + 1:,} groups"
-            rows.append(("near duplicates", f"{groups}, {conflicts:,} with conflicting labels"))
-        rows.append(("kernel", self.posterior.describe_kernel()))
-        return f"{flagged:,} of {len(self):,} labels look wrong ({flagged / len(self):.1%})", rows
+        return self._summary().table()
 
-    def _why_none(self) -> str:
-        labelled = self._codes != UNLABELLED
-        if len(self.classes) == 1:
-            return "there is only one class"
-        if self.trusted[labelled].all():
-            return "every label is trusted"
-        agreement = np.mean(self.posterior.sums.top_class()[labelled] == self._codes[labelled])
-        by_chance = np.bincount(self._codes[labelled]).max() / labelled.sum()
-        if agreement < by_chance + CHANCE_MARGIN < UNBEATABLE_AGREEMENT:
-            return "neighbours predict the labels no better than chance; are X and y in one order?"
-        return (
-            f"the highest error probability is {self.error_probability.max():.2f}; "
-            "with_top(n) flags the most doubtful rows anyway"
+    def _summary(self) -> Summary:
+        return Summary(
+            self.posterior,
+            self.verdicts,
+            self.is_issue,
+            self.trusted,
+            self.blank_rows,
+            self.duplicate_group,
+            self.duplicate_conflict,
+            self.noise_rate,
+            self.confused_pairs(),
         )

@@ -128,6 +128,7 @@ class Posterior(Table):
             "effort": self.effort and [float(value) for value in self.effort],
             "accuracy": schema.entries_of(self.accuracy, schema.ACCURACY),
             "index_levels": 0,
+            "marker": self.given.marker,
         }
         labels = schema.entries_of(self.given, schema.LABELS)
         return header, labels | schema.entries_of(self.sums, schema.SUMS)

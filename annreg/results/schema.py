@@ -43,6 +43,7 @@ VERDICTS = {
     "belief": "belief",
     "candidates": "candidates",
     "alternative": "alternative",
+    "reliability": "reliability",
 }
 ISSUES = {
     "is_issue": "is_issue",
@@ -50,6 +51,7 @@ ISSUES = {
     "duplicate_group": "duplicate_group",
     "duplicate_conflict": "duplicate_conflict",
     "trusted": "trusted",
+    "blank_rows": "blank_rows",
 }
 
 
@@ -61,6 +63,15 @@ def fields_from(entries: Archive | Mapping[str, Any], names: Mapping[str, str]) 
     return {attribute: entries[stored] for stored, attribute in names.items()}
 
 
+def issue_entries(archive: Archive) -> dict[str, np.ndarray]:
+    """The entries of a ``LabelIssues``, with neutral values for those that format 1 lacks."""
+    entries = {name: archive[name] for name in VERDICTS | ISSUES if name in archive}
+    if archive.header["format"] == 1:
+        entries["reliability"] = np.ones(len(entries["is_issue"]), np.float32)
+        entries["blank_rows"] = np.empty(0, np.intp)
+    return entries
+
+
 def read_accuracy(header: Mapping[str, Any]) -> Accuracy:
     fields = fields_from(header["accuracy"], ACCURACY)
     fields["mean_error_interval"] = tuple(fields["mean_error_interval"])
@@ -69,7 +80,7 @@ def read_accuracy(header: Mapping[str, Any]) -> Accuracy:
 
 def read_labels(archive: Archive) -> Labels:
     if "given" in archive:
-        return Labels(**fields_from(archive, LABELS))
+        return Labels(**fields_from(archive, LABELS), marker=archive.header["marker"])
     classes, codes = archive["classes"], archive["codes"]
     given = classes[codes]
     if (unlabelled := codes == UNLABELLED).any():

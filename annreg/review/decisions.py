@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from annreg.inputs.labels import label_text
 from annreg.inputs.messages import naming_damage
 
 logger = logging.getLogger(__name__)
@@ -56,12 +57,6 @@ class _File(NamedTuple):
     n_rows: int
     fingerprint: str | None
     entries: list[_Entry]
-
-
-def label_text(label: Any) -> str:
-    """A label as reports and decisions spell it. 3.0 is 3, since a gap turns integers to floats."""
-    label = label.item() if isinstance(label, np.number) else label
-    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
 def _text_at(column: Any, row: int) -> str | None:

@@ -14,8 +14,9 @@ import numpy as np
 
 from annreg.cleaning.score import Verdicts
 from annreg.display import TitledRows
-from annreg.inputs.labels import Labels, as_column, is_missing
-from annreg.review.decisions import FORMAT, label_text
+from annreg.inputs.columns import as_column, is_missing
+from annreg.inputs.labels import Labels, label_text
+from annreg.review.decisions import FORMAT
 from annreg.review.thumbnails import thumbnail
 from annreg.runtime.atomic import replacing
 
@@ -133,7 +134,7 @@ def write_report(report: Report, path: Path) -> Path:
         "n_classes": len(report.given.classes),
         "title": title,
         "summary": [
-            (name, _shorten(value, LONGEST_LABEL))
+            (name, _shorten(value, LONGEST_TEXT))
             for name, value in summary
             if name not in ("", "most confused")  # The pairs have a panel of their own.
         ],

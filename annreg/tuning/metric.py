@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from annreg.defaults import METRICS
+from annreg.inputs.copies import identical_sets, with_near_copies
 from annreg.inputs.dataset import Dataset
 from annreg.inputs.points import Points, points_for
 from annreg.inputs.reading import FeatureSummary
@@ -39,10 +40,17 @@ def _cosine_could_help(points: Points) -> bool:
 
 
 def choose_metric(
-    data: Dataset, summary: FeatureSummary, seed: int, runner: Runner
+    data: Dataset, summary: FeatureSummary, near_copies: bool, seed: int, runner: Runner
 ) -> tuple[str, float | None]:
-    """The metric with the best likelihood, and its sigma if the trial used all the rows."""
+    """The metric with the best likelihood, and its sigma if the trial used all the rows.
+
+    With ``near_copies``, those are kept apart as identical rows already are.
+    """
     trial = data.subset(_trial_rows(data, seed))
+    if near_copies:
+        identical = identical_sets(trial.metadata.copy)
+        copy = with_near_copies(trial.points, identical, runner)
+        trial = trial if copy is identical else trial.with_copies(copy, one_vote=True)
     best_metric, best = METRICS[0], SigmaFit(1.0, -np.inf)
     for metric in METRICS:
         if metric == "cosine" and not _cosine_could_help(trial.points):

@@ -1,0 +1,154 @@
+"""What a result says about itself. The printed summary, the JSON and the report share it."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from annreg.cleaning.score import Verdicts
+from annreg.display import TitledRows
+from annreg.inputs.labels import UNLABELLED, label_text
+from annreg.inputs.messages import listing, name_rows
+from annreg.results.posterior import Posterior
+
+PRINTED_PAIRS = 3
+NEARLY_ALL = 0.95
+# The neighbours know nothing if they beat the commonest class by less than this, unless nearly
+# all rows have that class.
+CHANCE_MARGIN = 0.02
+NOISE_IS_A_FLOOR = (
+    "The noise rate is a floor. Mistakes by people, rules or models look like real classes, and "
+    "are often three times as many."
+)
+NO_SIGNAL = (
+    "Neighbours predict the labels no better than chance. Are these the right features, and in the "
+    "order of the labels?"
+)
+
+
+class ConfusedPair(NamedTuple):
+    given: Any
+    suggested: Any
+    n_rows: int
+
+
+@dataclass(frozen=True)
+class Summary:
+    posterior: Posterior
+    verdicts: Verdicts
+    is_issue: np.ndarray
+    trusted: np.ndarray
+    blank_rows: np.ndarray
+    duplicate_group: np.ndarray
+    duplicate_conflict: np.ndarray
+    noise_rate: float
+    confused_pairs: list[ConfusedPair]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "headline": self._headline(),
+            "n_rows": len(self.posterior),
+            "n_classes": len(self.posterior.classes),
+            "n_issues": int(self.is_issue.sum()),
+            "n_unlabelled": int(np.count_nonzero(~self._labelled)),
+            "noise_rate": self.noise_rate,
+            "noise_rate_in_words": self._noise_in_words(),
+            "caveats": self._caveats(),
+            "confused_pairs": [pair._asdict() for pair in self.confused_pairs],
+            "near_duplicates": self._duplicates(),
+            "sigma": self.posterior.sigma,
+            "metric": self.posterior.metric,
+            "accuracy": asdict(self.posterior.accuracy),
+        }
+
+    def table(self) -> TitledRows:
+        rows = [("noise rate", self._noise_in_words())]
+        for place, pair in enumerate(self.confused_pairs[:PRINTED_PAIRS]):
+            rows.append(("" if place else "most confused", "{} -> {} ({:,})".format(*pair)))
+        if (duplicates := self._duplicates())["n_rows"]:
+            counts = (
+                "{n_rows:,} rows in {n_groups:,} groups, {n_conflicts:,} with conflicting labels"
+            )
+            rows.append(("near duplicates", counts.format(**duplicates)))
+        rows.append(("kernel", self.posterior.describe_kernel()))
+        return self._headline(), rows + [("note", caveat) for caveat in self._caveats()]
+
+    @property
+    def _labelled(self) -> np.ndarray:
+        return self.posterior.given.codes != UNLABELLED
+
+    @property
+    def _unjudged(self) -> np.ndarray:
+        return self._labelled & ~self.trusted & ~self.verdicts.is_judged
+
+    def _headline(self) -> str:
+        n_flagged, n_rows = np.count_nonzero(self.is_issue), len(self.is_issue)
+        n_doubted = np.count_nonzero(self._labelled & ~self.trusted)
+        is_blind = self._lacks_signal() or self._unjudged.sum() > NEARLY_ALL * n_doubted
+        if is_blind and not n_flagged:
+            return f"Cannot tell which of {n_rows:,} labels look wrong"
+        return f"{n_flagged:,} of {n_rows:,} labels look wrong ({n_flagged / n_rows:.1%})"
+
+    def _noise_in_words(self) -> str:
+        return f"at least {self.noise_rate:.1%}"
+
+    def _duplicates(self) -> dict[str, int]:
+        return {
+            "n_rows": int(np.count_nonzero(self.duplicate_group >= 0)),
+            "n_groups": int(self.duplicate_group.max() + 1),
+            "n_conflicts": len(np.unique(self.duplicate_group[self.duplicate_conflict])),
+        }
+
+    def _lacks_signal(self) -> bool:
+        codes = self.posterior.given.codes[self._labelled]
+        agreement = np.mean(self.posterior.sums.top_class()[self._labelled] == codes)
+        by_chance = np.bincount(codes).max() / len(codes)
+        return bool(agreement < by_chance + CHANCE_MARGIN < NEARLY_ALL)
+
+    def _caveats(self) -> list[str]:
+        caveats = [self._why_none(), *self._unlabelled(), *self._not_judged(), NOISE_IS_A_FLOOR]
+        return [caveat for caveat in caveats if caveat]
+
+    def _why_none(self) -> str | None:
+        if self.is_issue.any():
+            return None
+        if len(self.posterior.classes) == 1:
+            return "There is only one class."
+        if self.trusted[self._labelled].all():
+            return "Every label is trusted."
+        if self._lacks_signal():
+            return NO_SIGNAL
+        return (
+            f"The highest error probability is {self.verdicts.error_probability.max():.2f}. "
+            "with_top(n) flags the most doubtful rows anyway."
+        )
+
+    def _unlabelled(self) -> list[str]:
+        if not (count := np.count_nonzero(~self._labelled)):
+            return []
+        caveat = f"{count:,} rows are unlabelled, and each has a suggestion."
+        if (marker := self.posterior.given.marker) is not None:
+            caveat += (
+                f" {marker} was read as no label; unlabelled=None, or --unlabelled none, makes it "
+                "a class."
+            )
+        return [caveat]
+
+    def _not_judged(self) -> list[str]:
+        caveats, unjudged = [], self._unjudged
+        if len(self.blank_rows):
+            unjudged[self.blank_rows] = False
+            caveats.append(
+                f"{len(self.blank_rows):,} rows are all zero, as failed embeddings are, and were "
+                f"not judged: {name_rows(self.blank_rows)}."
+            )
+        codes, classes = self.posterior.given.codes, self.posterior.classes
+        sizes = np.bincount(codes[self._labelled], minlength=len(classes))
+        n_unjudged = np.bincount(codes[unjudged], minlength=len(classes))
+        if len(classes) > 1 and len(hidden := np.flatnonzero(n_unjudged > sizes / 2)):
+            names = listing([label_text(label) for label in classes[hidden]])
+            caveats.append(
+                f"{n_unjudged[hidden].sum():,} rows were not judged, since the features do not "
+                f"show their class or it is too small: {names}."
+            )
+        return caveats
