@@ -75,10 +75,11 @@ def _within_limits(fit: Fit, boost: float) -> Fit:
 
     factors = np.unique([*np.geomspace(1, boost, BOOST_STEPS), *DAMPINGS])
     flags, fitted_flags = np.array([flags_by_label(each) for each in factors]), flags_by_label(1)
-    limit = max(BOOSTED_FLAGS * fitted_flags.sum(), BOOSTED_FRACTION * len(given))
+    allowed = fitted_flags if is_slight else BOOSTED_FLAGS * fitted_flags
+    limit = max(allowed.sum(), BOOSTED_FRACTION * len(given))
     label_limits = MAX_LABEL_LOSS * np.bincount(given, minlength=n_classes)
     if not is_slight:
-        label_limits = np.maximum(label_limits, BOOSTED_FLAGS * fitted_flags)
+        label_limits = np.maximum(label_limits, allowed)
     is_allowed = (flags.sum(axis=1, keepdims=True) <= limit) & (flags <= label_limits)
     # Flags only grow with the factor, so the allowed factors come first.
     label_factors = factors[np.maximum(is_allowed.sum(axis=0) - 1, 0)]
