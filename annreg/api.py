@@ -1,6 +1,7 @@
 """The public functions."""
 
 import os
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,8 @@ from annreg.inputs.arguments import read_inputs
 from annreg.inputs.columns import as_mask
 from annreg.inputs.labels import Labels
 from annreg.inputs.options import Effort, Options, check_count, check_threshold
+from annreg.inputs.pred_probs import as_pred_probs
+from annreg.learning.state import ReviewState
 from annreg.planning.plan import Plan, make_plan
 from annreg.planning.verification import verify
 from annreg.results.issues import LabelIssues
@@ -145,6 +148,7 @@ def find_label_issues(
     y: Any,
     *,
     trusted: Any = None,
+    pred_probs: Any = None,
     threshold: float = defaults.THRESHOLD,
     groups: Any = None,
     sample_weight: Any = None,
@@ -156,7 +160,10 @@ def find_label_issues(
     Parameters
     ----------
     trusted : mask of shape (rows,), optional
-        Labels that have been verified. They vote, and are never flagged.
+        Labels that have been verified. They vote, teach the classes, and are never flagged.
+    pred_probs : array-like of shape (rows, classes), optional
+        A model's out-of-fold probabilities, with the classes in sorted order or as column names.
+        They count as far as they help to predict the labels.
     threshold : float
         Rows whose error probability exceeds it are flagged.
     metric : str
@@ -167,20 +174,38 @@ def find_label_issues(
     check_threshold(threshold)
     chosen = Options(metric=metric, **options)
     with chosen.runner() as runner:
-        inputs = read_inputs(X, y, groups, sample_weight, chosen, runner, trusted=trusted)
+        inputs = read_inputs(
+            X, y, groups, sample_weight, chosen, runner, trusted=trusted, pred_probs=pred_probs
+        )
         trusted = as_mask(trusted, "trusted", len(inputs.raw)) & (inputs.labels.codes >= 0)
+        pred_probs = None if pred_probs is None else as_pred_probs(pred_probs, inputs.labels)
         plan = make_plan(inputs, chosen, runner, for_cleaning=True)
-        findings = examine(plan.engine, trusted, plan.blank_rows, threshold, plan.seed, runner)
-    return LabelIssues(
-        posterior=_posterior(plan, inputs.labels, findings.sums),
+        findings = examine(
+            plan.engine, trusted, plan.blank_rows, pred_probs, threshold, plan.seed, runner
+        )
+    for warning in findings.warnings:
+        warnings.warn(warning, stacklevel=2)
+
+    state = ReviewState(
+        inputs.labels,
+        first=findings.verdicts,
         verdicts=findings.verdicts,
-        is_issue=findings.verdicts.error_probability > threshold,
-        outlier_score=findings.outlier_score,
-        duplicate_group=findings.duplicate_group,
-        duplicate_conflict=findings.duplicate_conflict,
         trusted=trusted,
         blank_rows=plan.blank_rows,
+        duplicate_group=findings.duplicate_group,
+        duplicate_conflict=findings.duplicate_conflict,
+        seed=plan.seed,
+    )
+    found = LabelIssues(
+        _posterior(plan, inputs.labels, findings.sums),
+        state,
+        is_issue=findings.verdicts.error_probability > threshold,
+        threshold=threshold,
+        outlier_score=findings.outlier_score,
         index=inputs.index,
         fingerprint=plan.summary.fingerprint,
+        warnings=findings.warnings,
         model=findings.model,
     )
+    found = replace(found, features=found.features_for(inputs.raw, chosen.resources()))
+    return found.with_reviews([], []) if trusted.any() else found

@@ -45,7 +45,7 @@ def test_a_rows_own_label_is_no_part_of_the_evidence_about_it(noisy, runner):
 def test_scores_rows_that_it_was_not_fitted_on(noisy, runner):
     X, y, truth = noisy
     engine = engine_for(X[:1000], y[:1000], runner)
-    findings = examine(engine, np.zeros(1000, bool), NO_ROWS, 0.5, 0, runner)
+    findings = examine(engine, np.zeros(1000, bool), NO_ROWS, None, 0.5, 0, runner)
     model = pickle.loads(pickle.dumps(findings.model))
 
     new = engine.problem.data.new_points(X[1000:], y[1000:].astype(np.int32))

@@ -20,7 +20,7 @@ MIN_SHRINKAGE, MAX_SHRINKAGE = 0.05, 0.9
 MIN_VARIANCE = 1e-6  # for classes that are single points
 
 
-def _solve(moments: Moments) -> LinearFit:
+def solve_discriminant(moments: Moments) -> LinearFit:
     gram, sums, class_weights = moments
     n_features, total_weight = len(gram), class_weights.sum()
     means = sums / class_weights[:, None]
@@ -56,7 +56,7 @@ class Discriminant:
             projection /= n_features**0.5
         scale = np.float32(min(1 / deviation, MAX_SCALE))
         unfitted = cls(centre.astype(np.float32), scale, projection, [])
-        fits = training.cross_fit(partial(unfitted.features, points), _solve, runner)
+        fits = training.cross_fit(partial(unfitted.features, points), solve_discriminant, runner)
         return replace(unfitted, fits=fits)
 
     def features(self, points: Points, rows: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ N_CANDIDATES = 13  # The true class is hardly ever further down, and memory grow
 MIN_FOLDS, MAX_FOLDS, MAX_WEIGHTS = 3, 10, 3e7
 # Added before taking logarithms, so that no single classifier can rule a class out.
 KERNEL_FLOOR, RIDGE_FLOOR, FREQUENCY_FLOOR = 0.02, 0.03, 1e-4  # the first over all classes
+PRED_PROBS_FLOOR = 0.002  # likewise, over all classes
 LINEAR_GAP = 40  # The discriminant is too sure far from a class: longer gaps are compressed.
 
 
@@ -30,6 +31,7 @@ class Queries:
     data: Dataset
     sums: KernelSums
     folds: Folds
+    pred_probs: np.ndarray | None = None  # the caller's, row × class
 
 
 class Evidence(NamedTuple):
@@ -62,7 +64,10 @@ def _candidates(
     n_classes, stands_for = queries.data.n_classes, np.ones(len(rows), np.float32)
     if n_classes <= N_CANDIDATES:
         return kept, kept_proba, stands_for
-    top = np.argpartition(-kept_proba, N_CANDIDATES - 1, axis=1)[:, :N_CANDIDATES]
+    merit = kept_proba
+    if queries.pred_probs is not None:
+        merit = merit + queries.pred_probs[rows[:, None], kept]
+    top = np.argpartition(-merit, N_CANDIDATES - 1, axis=1)[:, :N_CANDIDATES]
     classes, proba = np.take_along_axis(kept, top, 1), np.take_along_axis(kept_proba, top, 1)
 
     def is_left_out(wanted: np.ndarray) -> np.ndarray:
@@ -129,6 +134,9 @@ class Classifiers:
         if self.ridge:
             light, heavy = _out_of_fold_scores(self.ridge, queries, rows, candidates)
             features += [light, heavy, np.log(np.maximum(light, 0) + RIDGE_FLOOR)]
+        if queries.pred_probs is not None:
+            theirs = queries.pred_probs[rows[:, None], candidates].astype(np.float32)
+            features.append(np.log(theirs + PRED_PROBS_FLOOR / n_classes))
         features.append(self.log_frequency[candidates])
         stacked = np.stack(features, axis=2, dtype=np.float32)
         given, fold = queries.data.metadata.label[rows], queries.folds.of_row[rows]

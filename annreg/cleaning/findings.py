@@ -1,16 +1,18 @@
 """From an engine to all that is found about its rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from annreg.audit.duplicates import duplicate_groups
 from annreg.audit.outliers import OutlierModel
 from annreg.cleaning.evidence import Queries, count_folds
-from annreg.cleaning.fit import fit_model
+from annreg.cleaning.fit import ModelSample
 from annreg.cleaning.folds import Folds
+from annreg.cleaning.leakage import SAW_OWN_LABELS, saw_own_labels
 from annreg.cleaning.model import CleaningModel
-from annreg.cleaning.score import Scorer, Verdicts
+from annreg.cleaning.score import Scorer
+from annreg.cleaning.verdicts import Verdicts
 from annreg.defaults import THRESHOLD
 from annreg.engines.base import Engine
 from annreg.engines.sums import KernelSums
@@ -29,26 +31,37 @@ class Findings:
     duplicate_group: np.ndarray
     duplicate_conflict: np.ndarray
     model: CleaningModel | None  # None for a single class
+    warnings: list[str]
 
 
 def examine(
     engine: Engine,
     trusted: np.ndarray,
     blank_rows: np.ndarray,
+    pred_probs: np.ndarray | None,
     threshold: float,
     seed: int,
     runner: Runner,
 ) -> Findings:
     data, rng = engine.problem.data, np.random.default_rng(seed)
     sums = engine.leave_one_out(runner)
+    warnings = []
     if data.n_classes == 1:
         model, verdicts = None, Verdicts.of_one_class(len(data))
     else:
         fitted = Queries(data, sums, Folds.draw(data.metadata, count_folds(data), rng))
-        model = fit_model(fitted, trusted, rng, runner)
+        sample = ModelSample.draw(fitted, trusted, rng, runner)
+        model, fit = sample.fit(fitted, runner)
+        if pred_probs is not None and saw_own_labels(pred_probs, sample.rows, fit):
+            warnings.append(SAW_OWN_LABELS)
+        elif pred_probs is not None:
+            fitted = replace(fitted, pred_probs=pred_probs)
+            model = sample.fit(fitted, runner)[0]
         verdicts = _verdicts(engine, model, fitted, trusted, blank_rows, threshold, runner)
     outlier_score = OutlierModel.fit(sums).scores(sums)
-    return Findings(sums, verdicts, outlier_score, *duplicate_groups(data.metadata), model)
+    return Findings(
+        sums, verdicts, outlier_score, *duplicate_groups(data.metadata), model, warnings
+    )
 
 
 def _verdicts(

@@ -1,12 +1,14 @@
 """Fitting the cleaning model to the rows and their leave-one-out sums."""
 
+from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import numpy as np
 
 from annreg.cleaning.choice import choose
 from annreg.cleaning.evidence import Classifiers, Evidence, Queries
-from annreg.cleaning.hypotheses import fit_hypotheses
+from annreg.cleaning.hypotheses import Fit, fit_hypotheses
 from annreg.cleaning.model import CleaningModel
 from annreg.cleaning.prior import Prior, Weights
 from annreg.cleaning.reliability import class_reliability
@@ -22,35 +24,50 @@ MIN_EMBEDDING_FEATURES = 32
 CLUSTERED_PURITY, PURITY_ROWS, PURITY_NEIGHBORS = 0.75, 500, 10
 
 
-def fit_model(
-    fitted: Queries, trusted: np.ndarray, rng: np.random.Generator, runner: Runner
-) -> CleaningModel:
-    data = fitted.data
-    classifiers = Classifiers.fit(data, fitted.folds, rng, runner)
+@dataclass(frozen=True)
+class ModelSample:
+    """The fitted classifiers, and the rows on which the rest of the model is fitted."""
 
-    distinct = data.one_of_each_copy(data.voters)
-    n_sampled = min(len(distinct), max(MODEL_ROWS, MODEL_ROWS_PER_CLASS * data.n_classes))
-    rows = np.sort(rng.choice(distinct, n_sampled, replace=False))
-    random_classes = rng.integers(data.n_classes, size=len(rows))
-    parts = runner.map(
-        lambda batch: classifiers.evidence(fitted, rows[batch], random_classes[batch]),
-        batches(len(rows), BLOCK_ROWS),
-    )
-    evidence = Evidence(*map(np.concatenate, zip(*parts, strict=True)))
+    classifiers: Classifiers
+    rows: np.ndarray
+    random_classes: np.ndarray  # for each of these rows, as is the next
+    trusted: np.ndarray
+    frequency: np.ndarray  # of each label, among distinct rows
 
-    frequency = np.bincount(data.metadata.label[distinct], minlength=data.n_classes) / len(distinct)
-    fits = fit_hypotheses(evidence, trusted[rows], frequency, fitted.folds.n_folds)
-    believed, doubted = choose(fits, partial(_classes_are_clusters, classifiers, fitted, rows))
+    @classmethod
+    def draw(
+        cls, fitted: Queries, trusted: np.ndarray, rng: np.random.Generator, runner: Runner
+    ) -> Self:
+        data = fitted.data
+        classifiers = Classifiers.fit(data, fitted.folds, rng, runner)
+        distinct = data.one_of_each_copy(data.voters)
+        n_sampled = min(len(distinct), max(MODEL_ROWS, MODEL_ROWS_PER_CLASS * data.n_classes))
+        rows = np.sort(rng.choice(distinct, n_sampled, replace=False))
+        counts = np.bincount(data.metadata.label[distinct], minlength=data.n_classes)
+        random_classes = rng.integers(data.n_classes, size=len(rows))
+        return cls(classifiers, rows, random_classes, trusted[rows], counts / len(distinct))
 
-    error = believed.error_probability * ~trusted[rows]
-    wrong_into = np.bincount(evidence.given, error, data.n_classes) / len(rows)
-    return CleaningModel(
-        classifiers,
-        believed=believed.hypothesis(),
-        doubted=doubted.hypothesis() if doubted else None,
-        noise_rate=float(error.mean()),
-        class_reliability=class_reliability(data, fitted.sums, wrong_into),
-    )
+    def fit(self, fitted: Queries, runner: Runner) -> tuple[CleaningModel, Fit]:
+        """The model, and what it says about the sampled rows."""
+        classifiers, rows = self.classifiers, self.rows
+        parts = runner.map(
+            lambda batch: classifiers.evidence(fitted, rows[batch], self.random_classes[batch]),
+            batches(len(rows), BLOCK_ROWS),
+        )
+        evidence = Evidence(*map(np.concatenate, zip(*parts, strict=True)))
+        fits = fit_hypotheses(evidence, self.trusted, self.frequency, fitted.folds.n_folds)
+        believed, doubted = choose(fits, partial(_classes_are_clusters, classifiers, fitted, rows))
+
+        error = believed.error_probability * ~self.trusted
+        wrong_into = np.bincount(evidence.given, error, len(self.frequency)) / len(rows)
+        model = CleaningModel(
+            classifiers,
+            believed=believed.hypothesis(),
+            doubted=doubted.hypothesis() if doubted else None,
+            noise_rate=float(error.mean()),
+            class_reliability=class_reliability(fitted.data, fitted.sums, wrong_into),
+        )
+        return model, believed
 
 
 def _classes_are_clusters(

@@ -1,14 +1,15 @@
 """A verdict on each row, by Bayes' rule: the prior from the evidence, times the noise."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from annreg.cleaning.copy_votes import CopyVotes
 from annreg.cleaning.evidence import Evidence, Queries
 from annreg.cleaning.model import CleaningModel, Hypothesis
-from annreg.cleaning.reliability import MIN_RELIABILITY, row_reliability
+from annreg.cleaning.reliability import row_reliability
+from annreg.cleaning.verdicts import Verdicts
 from annreg.runtime.blocks import gather, scatter, split_rows
 from annreg.runtime.runner import Runner
 
@@ -16,25 +17,6 @@ BLOCK_ROWS = 4096
 UNRELIABLE_PROBABILITY = 0.15  # The most that a row which cannot be judged is given.
 DOUBTED_WEIGHT = 0.05  # Orders the rows that the believed hypothesis finds nothing in.
 LINEAR_LOG_ODDS = 15  # Beyond it they are compressed, so that the surest rows still rank.
-
-
-class Verdicts(NamedTuple):
-    error_probability: np.ndarray
-    belief: np.ndarray  # that each candidate class is the true one
-    candidates: np.ndarray
-    alternative: np.ndarray  # the most probable class other than the given one
-    reliability: np.ndarray  # from 0, for a row that cannot be judged, to 1
-
-    @property
-    def is_judged(self) -> np.ndarray:
-        return self.reliability >= MIN_RELIABILITY
-
-    @classmethod
-    def of_one_class(cls, n_rows: int) -> Self:
-        only = np.zeros((n_rows, 1), np.int32)
-        return cls(
-            np.zeros(n_rows), np.ones(only.shape), only, only[:, 0], np.zeros(n_rows, np.float32)
-        )
 
 
 def _compressed(log_odds: np.ndarray) -> np.ndarray:
@@ -81,9 +63,9 @@ class Scorer:
 
     def score(self, rows: np.ndarray) -> Verdicts:
         evidence = self.model.classifiers.evidence(self.queries, rows)
-        candidates, joint = self._belief_under(self.model.believed, evidence, rows)
+        candidates, prior, joint = self._belief_under(self.model.believed, evidence, rows)
         if self.model.doubted:
-            other_candidates, other = self._belief_under(self.model.doubted, evidence, rows)
+            other_candidates, prior, other = self._belief_under(self.model.doubted, evidence, rows)
             joint += DOUBTED_WEIGHT * (other * (other_candidates == candidates) - joint)
         is_given, labelled = candidates == evidence.given[:, None], evidence.given >= 0
         others = np.where(is_given, 0, joint)
@@ -98,15 +80,18 @@ class Scorer:
         belief += is_given * (1 - error[:, None])
         alternative = candidates[np.arange(len(rows)), others.argmax(axis=1)]
         belief = belief.astype(self.queries.sums.proba.dtype)
-        return Verdicts(error, belief, candidates, alternative, reliability.astype(np.float32))
+        log_prior = np.log(prior / prior.sum(axis=1, keepdims=True)).astype(np.float16)
+        return Verdicts(
+            error, belief, candidates, alternative, reliability.astype(np.float32), log_prior
+        )
 
     def _belief_under(
         self, hypothesis: Hypothesis, evidence: Evidence, rows: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The candidates, to which copies may add one, and the probability of each."""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The candidates, to which copies may add one, their prior, and their probability."""
         prior, likelihood = hypothesis.prior_and_likelihood(evidence)
         candidates = evidence.candidates.copy()
         if self.copy_votes:
             self.copy_votes.add_to(rows, candidates, prior, likelihood)
         joint = prior * likelihood
-        return candidates, joint / joint.sum(axis=1, keepdims=True)
+        return candidates, prior, joint / joint.sum(axis=1, keepdims=True)

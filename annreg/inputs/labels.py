@@ -1,6 +1,6 @@
 """Labels as class numbers, and the weight of each row's vote."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -26,6 +26,27 @@ class Labels:
     def replaced(self, where: np.ndarray, codes: np.ndarray) -> np.ndarray:
         labels = self.given.copy()
         labels[where] = self.classes[codes[where]]
+        return labels
+
+    def with_classes(self, new: list[Any]) -> "Labels":
+        """With more classes after the known ones, in a type that holds them all."""
+        if not new:
+            return self
+        added = np.asarray(new) if len(set(map(type, new))) == 1 else np.empty(0, object)
+        kinds = {added.dtype.kind, self.classes.dtype.kind}
+        is_alike = added.ndim == 1 and (len(kinds) == 1 or kinds <= set("iuf"))
+        dtype = np.result_type(added, self.classes) if is_alike else np.dtype(object)
+        classes = np.append(self.classes.astype(dtype), np.fromiter(new, object).astype(dtype))
+        return replace(self, given=self.given.astype(dtype), classes=classes)
+
+    def without_labels(self, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """``labels``, with these rows unlabelled in y's own way if it has one, or else as None."""
+        if not len(rows):
+            return labels
+        unlabelled = self.given[self.codes == UNLABELLED]
+        has_own_way = len(unlabelled) or labels.dtype.kind in "fOMm"
+        labels = labels.copy() if has_own_way else labels.astype(object)
+        labels[rows] = unlabelled[0] if len(unlabelled) else None
         return labels
 
     def rows_labelled_as(self, where: np.ndarray, codes: np.ndarray) -> np.ndarray:

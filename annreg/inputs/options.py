@@ -97,6 +97,12 @@ class Options:
             return int(self.random_state.randint(SEED_LIMIT))
         return int(np.random.default_rng(self.random_state).integers(SEED_LIMIT))
 
+    def resources(self) -> "Options":
+        """Only what bounds the threads and memory of this machine."""
+        return Options(
+            n_jobs=self.n_jobs, memory_limit=self.memory_limit, scratch_dir=self.scratch_dir
+        )
+
     def runner(self) -> Runner:
         n_threads = int(self.n_jobs or -1)
         if n_threads < 0:

@@ -1,6 +1,7 @@
 """The result of ``find_label_issues``."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,13 +13,19 @@ import scipy.sparse
 from annreg import defaults
 from annreg.arrays import dense_probabilities, largest_of_rows, rows_to_csr
 from annreg.cleaning.model import CleaningModel
-from annreg.cleaning.score import Verdicts
+from annreg.cleaning.verdicts import Verdicts
 from annreg.display import Table, TitledRows
+from annreg.inputs.containers import unboxed
 from annreg.inputs.labels import UNLABELLED
-from annreg.inputs.options import check_count, check_threshold
+from annreg.inputs.options import Options, check_count, check_threshold
+from annreg.learning.features import Features
+from annreg.learning.reviews import DROPPED, read_reviews
+from annreg.learning.state import ReviewState
 from annreg.results import schema
 from annreg.results.archive import Archive, write_archive
+from annreg.results.explanation import Explanation
 from annreg.results.posterior import Posterior
+from annreg.results.stored_state import state_from_archive, state_to_archive
 from annreg.results.summary import ConfusedPair, Summary
 from annreg.runtime.blocks import batches
 
@@ -31,70 +38,112 @@ UNSEEN_CLASS_COUNT = 1e-9  # A class that no row seems to have keeps its own lab
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Explanation(Table):
-    """The verdict on one row, and the neighbours behind it, nearest first."""
-
-    row: int
-    label: Any
-    suggested: Any
-    error_probability: float
-    neighbors: np.ndarray
-    labels: np.ndarray
-    distances: np.ndarray
-
-    def table(self) -> TitledRows:
-        rows = [("label", str(self.label)), ("suggested", str(self.suggested))]
-        for row, label, distance in zip(self.neighbors, self.labels, self.distances, strict=True):
-            rows.append((f"neighbour {row}", f"{label} (distance {distance:.3g})"))
-        return f"Row {self.row}: error probability {self.error_probability:.3f}", rows
-
-
-@dataclass(frozen=True, repr=False, eq=False)
 class LabelIssues(Table):
     """Which labels are wrong, and what they should be. Arrays are in input order."""
 
     posterior: Posterior
-    verdicts: Verdicts
+    state: ReviewState
     is_issue: np.ndarray
+    threshold: float
     outlier_score: np.ndarray
     """From 0 to 1: how far the row lies from its neighbours. A typical row has 0.5."""
-    duplicate_group: np.ndarray
-    """A number that near copies share; -1 for a row without any."""
-    duplicate_conflict: np.ndarray
-    """Whether the row's duplicate group holds more than one label."""
-    trusted: np.ndarray
-    blank_rows: np.ndarray
-    """The positions of rows that are all zero. They are not judged."""
     index: Any  # the pandas index, if any
     fingerprint: str | None  # of X; None in a result of format 1
+    warnings: Sequence[str] = ()
     model: CleaningModel | None = None
+    features: Features | None = None
 
     def __len__(self) -> int:
         return len(self.posterior)
 
     @property
+    def verdicts(self) -> Verdicts:
+        return self.state.verdicts
+
+    @property
     def error_probability(self) -> np.ndarray:
-        """That the given label is wrong. 0 for a trusted or unlabelled row."""
+        """That the given label is wrong. 0 if trusted or unlabelled; 0 or 1 once reviewed."""
         return self.verdicts.error_probability
 
     @property
     def classes(self) -> np.ndarray:
-        return self.posterior.classes
+        """Those of y in order, and then any that reviews added."""
+        return unboxed(self.state.labels.classes)
+
+    @property
+    def trusted(self) -> np.ndarray:
+        return self.state.trusted
+
+    @property
+    def blank_rows(self) -> np.ndarray:
+        """The positions of rows that are all zero. They are not judged."""
+        return self.state.blank_rows
+
+    @property
+    def duplicate_group(self) -> np.ndarray:
+        """A number that near copies share; -1 for a row without any."""
+        return self.state.duplicate_group
+
+    @property
+    def duplicate_conflict(self) -> np.ndarray:
+        """Whether the row's duplicate group holds more than one label."""
+        return self.state.duplicate_conflict
+
+    @property
+    def is_reviewed(self) -> np.ndarray:
+        return self.state.is_reviewed
+
+    @cached_property
+    def is_dropped(self) -> np.ndarray:
+        return self.is_reviewed & (self.state.answers == DROPPED)
 
     @property
     def _codes(self) -> np.ndarray:
-        return self.posterior.given.codes
+        return self.state.labels.codes
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """y, with the flagged rows replaced by ``suggested``."""
-        return self.posterior.given.replaced(self.is_issue, self.verdicts.alternative)
+        """y, with the reviews applied, and the other flagged rows replaced by ``suggested``."""
+        return self._relabelled(self.is_issue | (self.is_reviewed & (self._codes == UNLABELLED)))
 
     @cached_property
     def suggested(self) -> np.ndarray:
         """The most probable other label for a flagged or unlabelled row; else the given one."""
-        changed = self.is_issue | (self._codes == UNLABELLED)
-        return self.posterior.given.replaced(changed, self.verdicts.alternative)
+        return self._relabelled(self.is_issue | (self._codes == UNLABELLED))
+
+    def _relabelled(self, changed: np.ndarray) -> np.ndarray:
+        labels = self.state.labels.replaced(changed, self.verdicts.alternative)
+        return self.state.labels.without_labels(labels, np.flatnonzero(self.is_dropped))
+
+    def to_review(self, n: int) -> np.ndarray:
+        """The positions of the ``n`` rows to review next; fewer if no more are left.
+
+        Most are those whose reviews should remove the most errors. The others are drawn at random,
+        to measure the noise. Review them in order, and stop whenever you like.
+        """
+        check_count("n", n, least=0)
+        return self.state.pick(n, self.features)
+
+    def with_reviews(self, rows: Any, labels: Any) -> Self:
+        """A new result that has learnt from these reviews and all earlier ones.
+
+        Parameters
+        ----------
+        rows : positions, or a mask
+        labels : one for each of those rows
+            The true label, which may be the given one, another class or a new one. None or NaN
+            drops the row. A later review of a row replaces an earlier one.
+        """
+        if self.features is None:
+            raise ValueError("Learning from reviews needs X. Open with annreg.load(path, X=X).")
+        state = self.state.learn(*read_reviews(rows, labels, self.state.labels), self.features)
+        return replace(self, state=state).with_threshold(self.threshold)
+
+    def features_for(self, raw: np.ndarray, resources: Options) -> Features:
+        post = self.posterior
+        return Features(
+            raw, post.metric, self.fingerprint, post.neighbors, post.distances, resources
+        )
 
     @cached_property
     def soft_labels(self) -> np.ndarray:
@@ -128,20 +177,33 @@ class LabelIssues(Table):
         """The probability that the given label is right, for training on y. 0 without a label."""
         return (1 - self.error_probability) * (self._codes != UNLABELLED)
 
-    @cached_property
+    @property
     def noise_rate(self) -> float:
-        """The estimated share of the given labels that are wrong. It is a floor."""
-        judged_wrong = self.error_probability * self.verdicts.is_judged
-        return float(np.mean(judged_wrong, where=self._codes != UNLABELLED))
+        """The estimated fraction of the first labels that are wrong, trusted ones apart.
+
+        Until there is a ``noise_rate_interval``, it is only a floor.
+        """
+        return self.state.noise_rate
+
+    @property
+    def noise_rate_interval(self) -> tuple[float, float] | None:
+        """Holds the true rate with 95% confidence. None until ``to_review``'s rows measure it."""
+        return self.state.measured.interval if self.state.measured else None
+
+    @cached_property
+    def expected_wrong(self) -> float:
+        """How many of ``labels`` are still wrong. Like ``noise_rate``, a floor until measured."""
+        return self.state.expected_wrong(self.is_issue)
 
     @cached_property
     def noise_matrix(self) -> np.ndarray | scipy.sparse.csr_array:
         """P(given label = column | true class = row). Sparse beyond 2,048 classes."""
         size = len(self.classes)
         counts = UNSEEN_CLASS_COUNT * scipy.sparse.eye_array(size, format="csr")
+        counted = self.state.counted & ~self.is_dropped
         for rows in batches(len(self)):
             belief, given = self.verdicts.belief[rows], self._codes[rows]
-            row, place = np.nonzero((belief > MIN_COUNTED_BELIEF) & (given != UNLABELLED)[:, None])
+            row, place = np.nonzero((belief > MIN_COUNTED_BELIEF) & counted[rows, None])
             pairs = self.verdicts.candidates[rows][row, place], given[row]
             counts += scipy.sparse.csr_array(
                 (belief[row, place].astype(float), pairs), (size, size)
@@ -152,31 +214,34 @@ class LabelIssues(Table):
     def confused_pairs(self, n: int = 10) -> list[ConfusedPair]:
         """The commonest changes among the flagged rows."""
         size = len(self.classes)
-        keys = (
-            self._codes[self.is_issue].astype(np.int64) * size
-            + self.verdicts.alternative[self.is_issue]
-        )
+        changed = self.is_issue & ~self.is_dropped
+        keys = self._codes[changed].astype(np.int64) * size + self.verdicts.alternative[changed]
         pairs, counts = np.unique(keys, return_counts=True)
         top = np.argsort(-counts, kind="stable")[:n]
         given, suggested = (self.classes[codes].tolist() for codes in np.divmod(pairs[top], size))
         return list(map(ConfusedPair, given, suggested, counts[top].tolist()))
 
     def ranking(self) -> np.ndarray:
-        """The rows that could be flagged, most suspect first."""
+        """The rows that could be flagged and are not yet reviewed, most suspect first."""
         order = np.argsort(-self.error_probability, kind="stable")
-        return order[self.error_probability[order] > 0]
+        return order[((self.error_probability > 0) & ~self.is_reviewed)[order]]
 
     def with_threshold(self, threshold: float) -> Self:
         """The same findings, flagging where ``error_probability`` exceeds ``threshold``."""
         check_threshold(threshold)
-        return replace(self, is_issue=self.error_probability > threshold)
+        is_issue = (self.error_probability > threshold) | self._is_corrected
+        return replace(self, is_issue=is_issue, threshold=threshold)
 
     def with_top(self, n: int) -> Self:
-        """The same findings, flagging the ``n`` most suspect rows."""
+        """The same findings, flagging the ``n`` most suspect rows beside the corrected ones."""
         check_count("n", n, least=0)
-        is_issue = np.zeros(len(self), bool)
+        is_issue = self._is_corrected
         is_issue[self.ranking()[:n]] = True
         return replace(self, is_issue=is_issue)
+
+    @property
+    def _is_corrected(self) -> np.ndarray:
+        return self.is_reviewed & (self.error_probability > 0)
 
     def explain(self, i: int, n_neighbors: int = 10) -> Explanation:
         """The neighbours behind the verdict on the row at position ``i``."""
@@ -191,7 +256,7 @@ class LabelIssues(Table):
 
     def rows_labelled_as(self, changed: np.ndarray) -> np.ndarray:
         """Positions in y that give each ``changed`` row its best other label, in y's own type."""
-        return self.posterior.given.rows_labelled_as(changed, self.verdicts.alternative)
+        return self.state.labels.rows_labelled_as(changed, self.verdicts.alternative)
 
     def columns(self) -> dict[str, np.ndarray]:
         """The columns of ``to_frame``."""
@@ -233,7 +298,7 @@ class LabelIssues(Table):
         report = Report(
             summary=self.table(),
             accuracy=self.posterior.accuracy.table(),
-            given=self.posterior.given,
+            given=self.state.labels,
             verdicts=self.verdicts,
             is_issue=self.is_issue,
             neighbors=self.posterior.neighbors,
@@ -249,21 +314,28 @@ class LabelIssues(Table):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that :func:`annreg.load` opens."""
         header, entries = self.posterior.to_archive()
-        header |= {"kind": "LabelIssues", "index_levels": getattr(self.index, "nlevels", 0)}
-        header["fingerprint"] = self.fingerprint
-        entries |= schema.entries_of(self.verdicts, schema.VERDICTS)
-        entries |= schema.entries_of(self, schema.ISSUES) | schema.index_entries(self.index)
-        write_archive(path, header, entries)
+        state_header, state_entries = state_to_archive(self.state, self.posterior)
+        header |= state_header | {
+            "kind": "LabelIssues",
+            "index_levels": getattr(self.index, "nlevels", 0),
+            "fingerprint": self.fingerprint,
+            "threshold": float(self.threshold),
+            "warnings": list(self.warnings),
+        }
+        entries |= state_entries | schema.entries_of(self, schema.ISSUES)
+        write_archive(path, header, entries | schema.index_entries(self.index))
 
     @classmethod
     def from_archive(cls, archive: Archive) -> Self:
-        entries = schema.issue_entries(archive)
+        posterior, header = Posterior.from_archive(archive), archive.header
         return cls(
-            posterior=Posterior.from_archive(archive),
-            verdicts=Verdicts(**schema.fields_from(entries, schema.VERDICTS)),
+            posterior=posterior,
+            state=state_from_archive(archive, posterior),
+            threshold=header.get("threshold", defaults.THRESHOLD),
             index=schema.read_index(archive),
-            fingerprint=archive.header.get("fingerprint"),
-            **schema.fields_from(entries, schema.ISSUES),
+            fingerprint=header.get("fingerprint"),
+            warnings=header.get("warnings", ()),
+            **schema.fields_from(archive, schema.ISSUES),
         )
 
     def summary(self) -> dict[str, Any]:
@@ -275,13 +347,5 @@ class LabelIssues(Table):
 
     def _summary(self) -> Summary:
         return Summary(
-            self.posterior,
-            self.verdicts,
-            self.is_issue,
-            self.trusted,
-            self.blank_rows,
-            self.duplicate_group,
-            self.duplicate_conflict,
-            self.noise_rate,
-            self.confused_pairs(),
+            self.posterior, self.state, self.is_issue, self.confused_pairs(), self.warnings
         )

@@ -44,14 +44,26 @@ VERDICTS = {
     "candidates": "candidates",
     "alternative": "alternative",
     "reliability": "reliability",
+    "log_prior": "log_prior",
 }
-ISSUES = {
-    "is_issue": "is_issue",
-    "outlier_score": "outlier_score",
+FIRST_VERDICTS = {f"first_{stored}": attribute for stored, attribute in VERDICTS.items()}
+ISSUES = {"is_issue": "is_issue", "outlier_score": "outlier_score"}
+STATE = {
     "duplicate_group": "duplicate_group",
     "duplicate_conflict": "duplicate_conflict",
     "trusted": "trusted",
     "blank_rows": "blank_rows",
+}
+REVIEWS = {"review_rows": "rows", "review_codes": "codes"}
+DRAWS = {
+    "draw_rows": "rows",
+    "draw_probability": "probability",
+    "draw_error_probability": "error_probability",
+    "draw_likeliest": "likeliest",
+    "draw_doubt": "doubt",
+}
+ROUND = {
+    name: name for name in ("predicted_total", "n_earlier_reviews", "n_reached", "idle_reviews")
 }
 
 
@@ -61,15 +73,6 @@ def entries_of(record: object, names: Mapping[str, str]) -> dict[str, Any]:
 
 def fields_from(entries: Archive | Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
     return {attribute: entries[stored] for stored, attribute in names.items()}
-
-
-def issue_entries(archive: Archive) -> dict[str, np.ndarray]:
-    """The entries of a ``LabelIssues``, with neutral values for those that format 1 lacks."""
-    entries = {name: archive[name] for name in VERDICTS | ISSUES if name in archive}
-    if archive.header["format"] == 1:
-        entries["reliability"] = np.ones(len(entries["is_issue"]), np.float32)
-        entries["blank_rows"] = np.empty(0, np.intp)
-    return entries
 
 
 def read_accuracy(header: Mapping[str, Any]) -> Accuracy:

@@ -1,17 +1,19 @@
 """What a result says about itself. The printed summary, the JSON and the report share it."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from annreg.cleaning.score import Verdicts
 from annreg.display import TitledRows
 from annreg.inputs.labels import UNLABELLED, label_text
 from annreg.inputs.messages import listing, name_rows
+from annreg.learning.state import ReviewState
 from annreg.results.posterior import Posterior
 
 PRINTED_PAIRS = 3
+NEXT_REVIEWS, WORTHWHILE_GAIN = 100, 5  # Few people go on for less than one fix in twenty.
 NEARLY_ALL = 0.95
 # The neighbours know nothing if they beat the commonest class by less than this, unless nearly
 # all rows have that class.
@@ -35,24 +37,25 @@ class ConfusedPair(NamedTuple):
 @dataclass(frozen=True)
 class Summary:
     posterior: Posterior
-    verdicts: Verdicts
+    state: ReviewState
     is_issue: np.ndarray
-    trusted: np.ndarray
-    blank_rows: np.ndarray
-    duplicate_group: np.ndarray
-    duplicate_conflict: np.ndarray
-    noise_rate: float
     confused_pairs: list[ConfusedPair]
+    warnings: Sequence[str]
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "headline": self._headline(),
             "n_rows": len(self.posterior),
-            "n_classes": len(self.posterior.classes),
+            "n_classes": len(self.state.labels.classes),
             "n_issues": int(self.is_issue.sum()),
             "n_unlabelled": int(np.count_nonzero(~self._labelled)),
-            "noise_rate": self.noise_rate,
+            "noise_rate": self.state.noise_rate,
             "noise_rate_in_words": self._noise_in_words(),
+            "noise_rate_interval": self.state.measured and self.state.measured.interval,
+            "n_reviewed": len(self.state.reviews),
+            "expected_wrong": self.state.expected_wrong(self.is_issue),
+            "expected_gain": self.state.expected_gain(NEXT_REVIEWS),
+            "go_on": self._go_on(),
             "caveats": self._caveats(),
             "confused_pairs": [pair._asdict() for pair in self.confused_pairs],
             "near_duplicates": self._duplicates(),
@@ -63,6 +66,11 @@ class Summary:
 
     def table(self) -> TitledRows:
         rows = [("noise rate", self._noise_in_words())]
+        if n_reviewed := len(self.state.reviews):
+            n_wrong = self.state.expected_wrong(self.is_issue)
+            still_wrong = f"{'about' if self.state.measured else 'at least'} {n_wrong:,.0f} labels"
+            rows += [("reviewed", f"{n_reviewed:,} rows"), ("still wrong", still_wrong)]
+        rows.append(("go on?", self._go_on()))
         for place, pair in enumerate(self.confused_pairs[:PRINTED_PAIRS]):
             rows.append(("" if place else "most confused", "{} -> {} ({:,})".format(*pair)))
         if (duplicates := self._duplicates())["n_rows"]:
@@ -79,24 +87,39 @@ class Summary:
 
     @property
     def _unjudged(self) -> np.ndarray:
-        return self._labelled & ~self.trusted & ~self.verdicts.is_judged
+        return self._labelled & ~self.state.trusted & ~self.state.verdicts.is_judged
 
     def _headline(self) -> str:
         n_flagged, n_rows = np.count_nonzero(self.is_issue), len(self.is_issue)
-        n_doubted = np.count_nonzero(self._labelled & ~self.trusted)
+        n_doubted = np.count_nonzero(self._labelled & ~self.state.trusted)
         is_blind = self._lacks_signal() or self._unjudged.sum() > NEARLY_ALL * n_doubted
         if is_blind and not n_flagged:
             return f"Cannot tell which of {n_rows:,} labels look wrong"
         return f"{n_flagged:,} of {n_rows:,} labels look wrong ({n_flagged / n_rows:.1%})"
 
     def _noise_in_words(self) -> str:
-        return f"at least {self.noise_rate:.1%}"
+        if self.state.measured is None:
+            return f"at least {self.state.noise_rate:.1%}"
+        low, high = self.state.measured.interval
+        return f"{self.state.noise_rate:.1%} (95% interval {low:.1%} to {high:.1%})"
+
+    def _go_on(self) -> str:
+        gain, next_reviews = self.state.expected_gain(NEXT_REVIEWS), f"next {NEXT_REVIEWS} reviews"
+        if self.state.measured is None:
+            return (
+                f"Yes: the {next_reviews} from to_review measure the noise, and should remove "
+                f"{gain:,.0f} or more wrong labels."
+            )
+        answer = "Yes" if gain >= WORTHWHILE_GAIN else "Hardly"
+        return f"{answer}: the {next_reviews} should remove about {gain:,.0f} wrong labels."
 
     def _duplicates(self) -> dict[str, int]:
         return {
-            "n_rows": int(np.count_nonzero(self.duplicate_group >= 0)),
-            "n_groups": int(self.duplicate_group.max() + 1),
-            "n_conflicts": len(np.unique(self.duplicate_group[self.duplicate_conflict])),
+            "n_rows": int(np.count_nonzero(self.state.duplicate_group >= 0)),
+            "n_groups": int(self.state.duplicate_group.max() + 1),
+            "n_conflicts": len(
+                np.unique(self.state.duplicate_group[self.state.duplicate_conflict])
+            ),
         }
 
     def _lacks_signal(self) -> bool:
@@ -106,7 +129,8 @@ class Summary:
         return bool(agreement < by_chance + CHANCE_MARGIN < NEARLY_ALL)
 
     def _caveats(self) -> list[str]:
-        caveats = [self._why_none(), *self._unlabelled(), *self._not_judged(), NOISE_IS_A_FLOOR]
+        caveats = [*self.warnings, self._why_none(), *self._unlabelled(), *self._not_judged()]
+        caveats.append(None if self.state.measured else NOISE_IS_A_FLOOR)
         return [caveat for caveat in caveats if caveat]
 
     def _why_none(self) -> str | None:
@@ -114,17 +138,17 @@ class Summary:
             return None
         if len(self.posterior.classes) == 1:
             return "There is only one class."
-        if self.trusted[self._labelled].all():
+        if self.state.trusted[self._labelled].all():
             return "Every label is trusted."
         if self._lacks_signal():
             return NO_SIGNAL
         return (
-            f"The highest error probability is {self.verdicts.error_probability.max():.2f}. "
+            f"The highest error probability is {self.state.verdicts.error_probability.max():.2f}. "
             "with_top(n) flags the most doubtful rows anyway."
         )
 
     def _unlabelled(self) -> list[str]:
-        if not (count := np.count_nonzero(~self._labelled)):
+        if not (count := np.count_nonzero(~self._labelled & ~self.state.is_reviewed)):
             return []
         caveat = f"{count:,} rows are unlabelled, and each has a suggestion."
         if (marker := self.posterior.given.marker) is not None:
@@ -136,16 +160,17 @@ class Summary:
 
     def _not_judged(self) -> list[str]:
         caveats, unjudged = [], self._unjudged
-        if len(self.blank_rows):
-            unjudged[self.blank_rows] = False
+        if len(self.state.blank_rows):
+            unjudged[self.state.blank_rows] = False
             caveats.append(
-                f"{len(self.blank_rows):,} rows are all zero, as failed embeddings are, and were "
-                f"not judged: {name_rows(self.blank_rows)}."
+                f"{len(self.state.blank_rows):,} rows are all zero, as failed embeddings are, and "
+                f"were not judged: {name_rows(self.state.blank_rows)}."
             )
         codes, classes = self.posterior.given.codes, self.posterior.classes
         sizes = np.bincount(codes[self._labelled], minlength=len(classes))
         n_unjudged = np.bincount(codes[unjudged], minlength=len(classes))
-        if len(classes) > 1 and len(hidden := np.flatnonzero(n_unjudged > sizes / 2)):
+        hidden = np.flatnonzero(n_unjudged > sizes / 2)
+        if len(classes) > 1 and len(hidden) and not len(self.state.reviews):
             names = listing([label_text(label) for label in classes[hidden]])
             caveats.append(
                 f"{n_unjudged[hidden].sum():,} rows were not judged, since the features do not "

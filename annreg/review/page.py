@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from annreg.cleaning.score import Verdicts
+from annreg.cleaning.verdicts import Verdicts
 from annreg.display import TitledRows
 from annreg.inputs.columns import as_column, is_missing
 from annreg.inputs.labels import Labels, label_text

@@ -1,0 +1,1 @@
+"""Learning from reviews: better verdicts, the rows to review next, and the measured noise."""

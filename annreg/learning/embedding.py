@@ -1,0 +1,88 @@
+"""A compact form of X, in which a few reviews can be spread to similar rows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from annreg.inputs.points import Points, squared_norms
+from annreg.inputs.reading import read_rows
+from annreg.runtime.blocks import Rows, batches, strided_sample
+from annreg.runtime.runner import Runner
+
+OWN_DIMENSIONS, SMOOTHED_DIMENSIONS = 128, 64  # More gain nothing from a few hundred reviews.
+# Averaged with their neighbours, the rows of a class lie closer together.
+SMOOTHING_NEIGHBORS, OWN_WEIGHT = 12, 0.2
+SAMPLED_ROWS, POWER_ITERATIONS = 4000, 2  # Rough principal axes serve as well as exact ones.
+# Each axis is divided by this power of its variance, plus this fraction of the largest.
+WHITENING, VARIANCE_FLOOR = 0.125, 0.01
+# With more features, a row's direction says more than its length.
+MAX_PLAIN_FEATURES, MAX_PLAIN_LENGTH = 8, 3.0
+BLOCK_ROWS = 2048  # Their neighbours' vectors stay in the cache.
+TINY = 1e-30
+
+
+def _bounded(vectors: np.ndarray, to_unit: bool) -> np.ndarray:
+    """In place: of unit length, or else no longer than a few typical rows."""
+    lengths = np.sqrt(squared_norms(vectors))
+    vectors /= (
+        np.maximum(lengths, TINY) if to_unit else np.maximum(lengths / MAX_PLAIN_LENGTH, 1)
+    )[:, None]
+    return vectors
+
+
+def _principal_axes(sample: np.ndarray) -> np.ndarray:
+    """Partly whitened, by subspace iteration, which is linear in the features."""
+    axes = np.eye(sample.shape[1], dtype=np.float32) if sample.shape[1] <= OWN_DIMENSIONS else None
+    if axes is None:
+        axes = np.random.default_rng(0).standard_normal(
+            (sample.shape[1], OWN_DIMENSIONS), np.float32
+        )
+        for _ in range(POWER_ITERATIONS):
+            axes = np.linalg.qr(sample.T @ (sample @ axes))[0]
+    projected = sample @ axes
+    variances, rotation = np.linalg.eigh(projected.T @ projected)
+    relative = np.maximum(variances, 0) / max(variances[-1], TINY) + VARIANCE_FLOOR
+    return np.ascontiguousarray((axes @ rotation / relative**WHITENING)[:, ::-1])
+
+
+@dataclass(frozen=True)
+class Embedding:
+    own: np.ndarray  # float16, as is the next
+    smoothed: np.ndarray
+
+    @classmethod
+    def build(cls, points: Points, neighbors: np.ndarray, runner: Runner) -> Self:
+        n_rows, to_unit = len(points), points.n_features > MAX_PLAIN_FEATURES
+        sample = points.take(strided_sample(n_rows, SAMPLED_ROWS), np.float64)
+        typical_length = np.median(np.linalg.norm(sample, axis=1)) or 1.0
+        sample = _bounded(sample / typical_length, to_unit=False).astype(np.float32)
+        mean = sample.mean(axis=0)
+        axes = _principal_axes(sample - mean)
+        shift, axes = mean @ axes, axes / np.float32(max(typical_length, np.sqrt(TINY)))
+
+        n_smoothed = min(SMOOTHED_DIMENSIONS, axes.shape[1])
+        own = runner.workspace.empty((n_rows, axes.shape[1]), np.float16)
+        smoothed = runner.workspace.empty((n_rows, n_smoothed), np.float16)
+
+        def project(rows: slice) -> None:
+            own[rows] = _bounded(points.take(rows) @ axes - shift, to_unit)
+
+        def smooth(rows: slice) -> None:
+            itself = np.arange(rows.start, rows.stop)[:, None]
+            near = neighbors[rows, :SMOOTHING_NEIGHBORS]
+            near = np.where(near >= 0, near, itself)
+            leading = own[:, :n_smoothed]
+            around = read_rows(leading, near.T.ravel()).reshape(near.shape[1], -1, n_smoothed)
+            mixed = OWN_WEIGHT * read_rows(leading, rows) + (1 - OWN_WEIGHT) * around.mean(axis=0)
+            smoothed[rows] = _bounded(mixed, to_unit)
+
+        runner.run(project, batches(n_rows, BLOCK_ROWS))
+        runner.run(smooth, batches(n_rows, BLOCK_ROWS))
+        return cls(own, smoothed)
+
+    def take(self, rows: Rows) -> np.ndarray:
+        return np.hstack([read_rows(self.own, rows), read_rows(self.smoothed, rows)])
+
+    def directions(self, rows: Rows) -> np.ndarray:
+        return _bounded(read_rows(self.own, rows), to_unit=True)

@@ -1,0 +1,195 @@
+"""New verdicts from the first ones and all reviews so far, without a new search."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse
+
+from annreg.arrays import largest_of_rows
+from annreg.cleaning.cross_fitting import LinearFit, Moments
+from annreg.cleaning.discriminant import solve_discriminant
+from annreg.cleaning.evidence import N_CANDIDATES
+from annreg.cleaning.prior import softmax
+from annreg.cleaning.reliability import ramp
+from annreg.cleaning.verdicts import Verdicts
+from annreg.inputs.labels import UNLABELLED
+from annreg.learning.correction import Correction, Examples, Inputs, Objective
+from annreg.learning.embedding import Embedding
+from annreg.learning.reviews import Reviews
+from annreg.runtime.blocks import Rows, batches, gather, strided_sample
+from annreg.runtime.runner import Runner
+
+FLOOR = 1e-5  # on each probability, so that reviews can overturn any verdict
+MAX_EXTRA_CLASSES = 8  # that reviews add to every row's candidates
+EXCLUDED_LOGIT = -1e3  # of an extra class that a row already has
+MAX_REVIEWS, MAX_TRUSTED = 10_000, 2000  # More add time, and hardly any accuracy.
+CLUSTER_ROWS, CLUSTER_ROWS_PER_CLASS = 8000, 20  # whichever is more; plenty for class means
+MIN_CLASS_WEIGHT = 1e-3
+BLOCK_ROWS = 4096
+# The correction counts in full once it gains this many times what it would by chance.
+FULL_GAIN_RATIO = 4.0
+# Rows that people picked and nearly all overturned may have been picked for that. Then, as that
+# fraction runs between these values, up to this many other rows for each stand by the first
+# verdicts.
+ONE_SIDED, ANCHORS_PER_REVIEW, ANCHOR_ROWS = (0.5, 0.9), 8, 1000
+REVIEWS_PER_RANDOM_DRAW = 5  # to_review never picks more for each
+
+
+@dataclass(frozen=True)
+class Learner:
+    first: Verdicts
+    given: np.ndarray
+    trusted: np.ndarray
+    n_classes: int
+    embedding: Embedding
+    reviews: Reviews
+    n_random: int  # of the reviews, how many were drawn at random
+
+    def verdicts(self, runner: Runner) -> Verdicts:
+        """For all rows, before the reviewed ones are settled."""
+        examples = self._examples(None)
+        if not len(examples.weights):
+            return Verdicts(*(values.copy() for values in self.first))
+        # The classes' shapes are fitted to all rows, as a first correction labels them. That finds
+        # boundaries which the few reviews only hint at.
+        objective = Objective.prepare(examples, self.n_classes)
+        rough = objective.minimize()[0]
+        clusters = self._fit_clusters(objective.correction(rough))
+        objective = replace(objective, examples=self._examples(clusters))
+        point, gain = objective.minimize(rough)
+        correction = objective.correction(point * self._shrinkage(objective, gain))
+
+        blocks = batches(len(self.given), BLOCK_ROWS)
+        parts = runner.map(lambda rows: self._score(rows, correction, clusters), blocks)
+        return Verdicts(*gather(len(self.given), blocks, parts, runner.workspace))
+
+    @cached_property
+    def _taught(self) -> Reviews:
+        """The rows whose class is known: trusted ones, and then reviewed ones."""
+        trusted = np.flatnonzero(self.trusted)
+        trusted = trusted[strided_sample(len(trusted), MAX_TRUSTED)]
+        known = Reviews(trusted, self.given[trusted]).followed_by(self.reviews)
+        in_order = np.argsort(known.rows)  # so that the order of the reviews changes nothing
+        kept = in_order[known.codes[in_order] >= 0]
+        kept = kept[strided_sample(len(kept), MAX_REVIEWS + MAX_TRUSTED)]
+        return Reviews(known.rows[kept], known.codes[kept])
+
+    @cached_property
+    def _extra_classes(self) -> np.ndarray:
+        """Those that reviewed rows most often had without their being candidates."""
+        rows, codes = self._taught.rows, self._taught.codes
+        was_missed = ~(self.first.candidates[rows] == codes[:, None]).any(axis=1)
+        classes, counts = np.unique(codes[was_missed], return_counts=True)
+        return classes[np.argsort(-counts, kind="stable")[:MAX_EXTRA_CLASSES]]
+
+    @cached_property
+    def _log_frequency(self) -> np.ndarray:
+        counts = np.bincount(self.given[self.given != UNLABELLED], minlength=self.n_classes) + 1
+        return np.log(counts / counts.sum(), dtype=np.float32)
+
+    def _inputs(self, rows: Rows, clusters: LinearFit | None) -> Inputs:
+        candidates, extra = self.first.candidates[rows], self._extra_classes
+        # A trusted row's first label is unknown, so it says nothing about the noise.
+        given = np.where(self.trusted[rows], UNLABELLED, self.given[rows])
+        has_label = (given != UNLABELLED)[:, None]
+        prior = np.exp(self.first.log_prior[rows], dtype=np.float32)
+        belief = np.where(has_label, self.first.belief[rows].astype(np.float32), prior)
+
+        is_repeated = (candidates[:, :, None] == extra).any(axis=1)
+        candidates = np.hstack([candidates, np.broadcast_to(extra, is_repeated.shape)])
+        log_belief, log_prior = (
+            np.log(np.pad(proba, ((0, 0), (0, len(extra)))) + FLOOR) for proba in (belief, prior)
+        )
+        logits = log_belief.copy()
+        logits[:, belief.shape[1] :][is_repeated] = EXCLUDED_LOGIT
+
+        vectors, by_cluster = self.embedding.take(rows), np.zeros_like(logits)
+        if clusters:
+            by_cluster = np.log(softmax(clusters.scores(vectors, candidates)[..., 0]) + FLOOR)
+        is_given, log_frequency = candidates == given[:, None], self._log_frequency[candidates]
+        scores = [log_belief * has_label, log_prior, is_given, log_frequency, by_cluster]
+        return Inputs(candidates, given, logits, np.array(scores, np.float32), vectors)
+
+    def _examples(self, clusters: LinearFit | None) -> Examples:
+        rows, codes = self._taught.rows, self._taught.codes
+        is_candidate = (self.first.candidates[rows] == codes[:, None]).any(axis=1)
+        usable = is_candidate | np.isin(codes, self._extra_classes)
+        anchors, anchor_weight = self._anchors()
+        inputs = self._inputs(np.append(rows[usable], anchors), clusters)
+
+        n_known, targets = np.count_nonzero(usable), softmax(inputs.logits)
+        is_true = inputs.candidates[:n_known] == codes[usable, None]
+        targets[:n_known] = is_true & (inputs.logits[:n_known] > EXCLUDED_LOGIT)
+        weights = np.where(np.arange(len(targets)) < n_known, 1, anchor_weight).astype(np.float32)
+        return Examples(inputs, targets, weights)
+
+    def _anchors(self) -> tuple[np.ndarray, float]:
+        """Unreviewed rows that stand by their first verdicts, and the weight of each."""
+        rows, codes = self.reviews.rows, self.reviews.codes
+        n_picked = len(rows) - REVIEWS_PER_RANDOM_DRAW * self.n_random
+        others = np.setdiff1d(
+            np.arange(len(self.given))[strided_sample(len(self.given), ANCHOR_ROWS)], rows
+        )
+        if n_picked <= 0 or not len(others):
+            return others[:0], 0.0
+        likeliest = self.first.likeliest(rows)
+        is_corrected = (codes != self.given[rows]) & (self.given[rows] != UNLABELLED)
+        overturned = max(is_corrected.mean(), np.mean(codes != likeliest))
+        total = ANCHORS_PER_REVIEW * n_picked * float(ramp(overturned, ONE_SIDED))
+        return (others, total / len(others)) if total else (others[:0], 0.0)
+
+    def _fit_clusters(self, correction: Correction) -> LinearFit:
+        """Linear discriminant analysis of a sample, with the corrected beliefs as its labels."""
+        n_sampled = max(CLUSTER_ROWS, CLUSTER_ROWS_PER_CLASS * self.n_classes)
+        inputs = self._inputs(strided_sample(len(self.given), n_sampled), None)
+        belief = softmax(inputs.logits + correction.of(inputs))
+        places = inputs.candidates.ravel(), np.repeat(np.arange(len(belief)), belief.shape[1])
+        members = scipy.sparse.csr_array((belief.ravel(), places), (self.n_classes, len(belief)))
+        sizes = members.sum(axis=1) + MIN_CLASS_WEIGHT
+        fit = solve_discriminant(
+            Moments(inputs.vectors.T @ inputs.vectors, members @ inputs.vectors, sizes)
+        )
+        offsets = fit.offsets + np.log(sizes)[:, None]
+        return LinearFit(np.ascontiguousarray(fit.weights, np.float32), offsets.astype(np.float32))
+
+    @staticmethod
+    def _shrinkage(objective: Objective, gain: float) -> float:
+        """As in the James–Stein estimator: verdicts that the reviews bear out stay as they are.
+
+        What chance alone would gain is found by fitting reviews drawn from the first verdicts.
+        """
+        inputs, targets, weights = objective.examples
+        noise = np.random.default_rng(0).gumbel(size=targets.shape)
+        drawn = np.eye(targets.shape[1], dtype=np.float32)[np.argmax(inputs.logits + noise, axis=1)]
+        is_review = targets.max(axis=1, keepdims=True) == 1
+        simulated = Examples(inputs, np.where(is_review, drawn, targets), weights)
+        by_chance = replace(objective, examples=simulated).minimize()[1]
+        if gain <= by_chance:
+            return 0.0
+        return min((1 - by_chance / gain) / (1 - 1 / FULL_GAIN_RATIO), 1)
+
+    def _score(self, rows: slice, correction: Correction, clusters: LinearFit) -> Verdicts:
+        inputs, first = self._inputs(rows, clusters), self.first
+        belief = softmax((inputs.logits + correction.of(inputs)).astype(np.float64))
+        candidates, given = inputs.candidates, self.given[rows]
+        # Only the likeliest are kept, so that memory stays as it was.
+        width = max(first.candidates.shape[1], min(belief.shape[1], N_CANDIDATES))
+        log_prior = inputs.scores[1]
+        if belief.shape[1] > width:
+            all_places = np.broadcast_to(np.arange(belief.shape[1]), belief.shape)
+            places = largest_of_rows(belief + inputs.is_given * (belief > 0), all_places, width)[1]
+            belief, candidates, log_prior = (
+                np.take_along_axis(values, places, axis=1)
+                for values in (belief, candidates, log_prior)
+            )
+            belief /= belief.sum(axis=1, keepdims=True)
+        others = np.where(candidates == given[:, None], 0, belief)
+        return Verdicts(
+            error_probability=np.minimum(others.sum(axis=1), 1) * (given != UNLABELLED),
+            belief=belief.astype(first.belief.dtype),
+            candidates=candidates,
+            alternative=candidates[np.arange(len(belief)), others.argmax(axis=1)],
+            reliability=first.reliability[rows],
+            log_prior=log_prior.astype(first.log_prior.dtype),
+        )

@@ -1,0 +1,190 @@
+"""A result's verdicts through the rounds of review."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from annreg.cleaning.verdicts import Verdicts
+from annreg.inputs.labels import UNLABELLED, Labels
+from annreg.learning import picking
+from annreg.learning.features import Features
+from annreg.learning.learner import Learner
+from annreg.learning.measuring import (
+    Draws,
+    Measurement,
+    Round,
+    advance_rounds,
+    measure,
+    overconfidence,
+)
+from annreg.learning.reviews import DROPPED, UNKNOWN, Reviews
+
+COPY_BELIEF = 0.99  # that a row has the class of its reviewed copy
+SPARE_DRAWS = 1000  # kept of a round, for the rest of a list that is handed in piece by piece
+# What reviews teach about other rows has grown with the logarithm of their number, from about this
+# many. The model overrates that gain by about this factor.
+FIRST_USEFUL_REVIEWS, OVERRATING = 10, 3.5
+
+
+@dataclass(frozen=True)
+class ReviewState:
+    labels: Labels  # as given, with any classes that reviews added
+    first: Verdicts  # before any review
+    verdicts: Verdicts
+    trusted: np.ndarray
+    blank_rows: np.ndarray
+    duplicate_group: np.ndarray
+    duplicate_conflict: np.ndarray
+    seed: int
+    reviews: Reviews = field(default_factory=Reviews)
+    rounds: tuple[Round, ...] = ()
+
+    def learn(self, new: Reviews, labels: Labels, features: Features) -> Self:
+        learnt = replace(self, labels=labels, reviews=self.reviews.followed_by(new))
+        reviews, rounds = learnt.reviews, self.rounds
+        if n_new := len(reviews) - len(self.reviews):
+            offered = [*rounds, self._round(n_new + SPARE_DRAWS)]
+            rounds = advance_rounds(offered, learnt.answers, learnt.is_reviewed, n_new)
+
+        n_random = sum(each.n_reached for each in rounds)
+        embedding, n_classes = features.embedding, len(labels.classes)
+        learner = Learner(
+            self.first, labels.codes, self.trusted, n_classes, embedding, reviews, n_random
+        )
+        with features.resources.runner() as runner:
+            verdicts = learner.verdicts(runner)
+        learnt = replace(learnt, verdicts=verdicts, rounds=rounds)
+        learnt.settle()
+        return learnt
+
+    def settle(self) -> None:
+        """Write what is known over what was predicted."""
+        given, verdicts = self.labels.codes, self.verdicts
+        unjudged = np.append(np.flatnonzero(self.trusted), self.blank_rows)
+        unjudged = unjudged[given[unjudged] != UNLABELLED]
+        verdicts.settle(unjudged, given[unjudged], given, 1.0)
+        for rows, belief in (
+            (np.flatnonzero(self.answers >= 0), COPY_BELIEF),
+            (self.reviews.rows, 1.0),
+        ):
+            rows = rows[(self.answers[rows] >= 0) & (~self.trusted[rows] | (belief == 1))]
+            verdicts.settle(rows, self.answers[rows], given, belief)
+        dropped = self.reviews.rows[self.reviews.codes == DROPPED]
+        verdicts.error_probability[dropped] = given[dropped] != UNLABELLED
+
+    def pick(self, n: int, features: Features | None) -> np.ndarray:
+        open_rows = np.flatnonzero(self._is_open)
+        n = min(n, len(open_rows))
+        # One review settles all copies of a row.
+        gain = np.bincount(self._unit, self._doubt * self._is_open, len(self._unit))[self._unit]
+        doubtful = picking.most_doubtful(gain, open_rows, features.embedding if features else None)
+        fraction, drawn = (
+            picking.random_fraction(self.measured),
+            self._round(n + SPARE_DRAWS).draws.rows,
+        )
+        return picking.interleave(doubtful, drawn, self._unit, fraction, len(self.reviews), n)
+
+    @cached_property
+    def answers(self) -> np.ndarray:
+        return self.reviews.answers(self._unit)
+
+    @cached_property
+    def is_reviewed(self) -> np.ndarray:
+        is_reviewed = np.zeros(len(self.trusted), bool)
+        is_reviewed[self.reviews.rows] = True
+        return is_reviewed
+
+    @cached_property
+    def measured(self) -> Measurement | None:
+        if not len(self.reviews):
+            return None
+        return measure(self.rounds, self.answers, self.labels.codes, self.counted)
+
+    @cached_property
+    def counted(self) -> np.ndarray:
+        """The rows whose first labels the noise rate is about."""
+        return (self.labels.codes != UNLABELLED) & ~self.trusted
+
+    @cached_property
+    def modelled_rate(self) -> float:
+        # Before any review, the probabilities of rows that could not be judged mean little.
+        is_judged = True if len(self.reviews) else self.verdicts.is_judged
+        n_wrong = np.sum(self.verdicts.error_probability, where=self.counted & is_judged)
+        return float(n_wrong / max(np.count_nonzero(self.counted), 1))
+
+    @cached_property
+    def noise_rate(self) -> float:
+        """The model uses every review but may be biased, and the measurement is the reverse."""
+        if self.measured is None:
+            return self.modelled_rate
+        return float(
+            np.clip((self.modelled_rate + self.measured.rate) / 2, *self.measured.interval)
+        )
+
+    def expected_wrong(self, is_changed: np.ndarray) -> float:
+        """Among the counted rows, if these take their alternatives."""
+        final = np.where(is_changed, self.verdicts.alternative, self.labels.codes)
+        is_judged = True if len(self.reviews) else self.verdicts.is_judged
+        in_doubt = self.counted & ~self.is_reviewed & is_judged
+        n_wrong = np.sum(1 - self.verdicts.belief_in(final), where=in_doubt)
+        if self.measured is None:
+            return float(max(n_wrong, 0))
+        # The model may be too sure of itself, or blind to wrong labels that the draws prove.
+        unseen = max(self.measured.interval[0] - self.modelled_rate, 0) * self.counted.sum()
+        likely = max(n_wrong * overconfidence(self.rounds, self.answers), n_wrong + unseen, 0)
+        return float(min(likely, np.count_nonzero(in_doubt)))
+
+    def expected_gain(self, n: int) -> float:
+        """How many wrong labels the next ``n`` reviews should remove."""
+        doubt = self._doubt[self._is_open & self.counted]
+        if (n := min(n, len(doubt))) == 0:
+            return 0.0
+        n_random = n * picking.random_fraction(self.measured)
+        direct = n_random * doubt.mean() + (n - n_random) * np.partition(doubt, -n)[-n:].mean()
+        if not (n_reviews := len(self.reviews)):
+            return float(direct)
+        first_choice = self.first.likeliest(slice(None))
+        improvement = 1 - self._doubt - self.verdicts.belief_in(first_choice)
+        taught = np.sum(improvement, where=self._is_open & self.counted) / OVERRATING
+        growth = np.log1p(n / (n_reviews + FIRST_USEFUL_REVIEWS)) / np.log1p(
+            n_reviews / FIRST_USEFUL_REVIEWS
+        )
+        return float(min(direct + taught * growth, doubt.sum()))
+
+    @cached_property
+    def _unit(self) -> np.ndarray:
+        """Numbers the sets of rows that one review answers for: copies, unless they show that the
+        features do not decide the class.
+        """
+        group, rows = self.duplicate_group, np.arange(len(self.duplicate_group), dtype=np.int32)
+        is_undecided = np.zeros(group.max() + 2, bool)  # The last place is for no group.
+        is_undecided[group[self.duplicate_conflict & ~self.first.is_judged]] = True
+        is_undecided[group[self.blank_rows]] = is_undecided[-1] = True
+        member = np.empty(len(is_undecided), np.int32)
+        member[group] = rows
+        return np.where(is_undecided[group], rows, member[group])
+
+    @cached_property
+    def _is_open(self) -> np.ndarray:
+        return (self.answers == UNKNOWN) & ~self.trusted
+
+    @cached_property
+    def _doubt(self) -> np.ndarray:
+        """The probability that a row's likeliest class is wrong."""
+        return np.maximum(1 - self.verdicts.belief.max(axis=1).astype(np.float64), 0)
+
+    def _round(self, n_draws: int) -> Round:
+        """It depends on this state alone, so the answers to it are recognised without a record."""
+        rng = np.random.default_rng([self.seed, len(self.reviews)])
+        is_known = self.answers != UNKNOWN
+        error = np.where(
+            is_known, self.answers != self.labels.codes, self.verdicts.error_probability
+        )
+        pool = np.flatnonzero(self.counted & self._is_open)
+        rows, probability = picking.draw_rows(pool, self._doubt, n_draws, rng)
+        draws = Draws(
+            rows, probability, error[rows], self.verdicts.likeliest(rows), self._doubt[rows]
+        )
+        return Round(draws, float(np.sum(error, where=self.counted)), len(self.reviews))
