@@ -222,7 +222,11 @@ def test_check_measures_the_error_and_exits_by_the_tolerance(capsys):
         assert json.loads(capsys.readouterr().out)["mean_error"] == pytest.approx(error, rel=1e-3)
 
 
-def test_the_demo_fixes_labels():
+def test_the_demo_shows_what_reviews_add():
     printed = subprocess.check_output([sys.executable, "-m", "annreg", "demo"], text=True)
-    before, after = (int(word) for word in printed.splitlines()[-1].split() if word.isdigit())
-    assert after < before / 10
+    stages = printed.split("Wrong labels\n")[1].splitlines()
+    before, alone, *_, reviewed = (int(stage.split()[-1]) for stage in stages)
+    n_reviews = int(stages[-1].split()[1])
+    assert before > alone
+    assert reviewed < alone - n_reviews  # More than correcting the reviewed rows could do.
+    assert "95% interval" in printed

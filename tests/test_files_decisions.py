@@ -4,11 +4,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 from annreg.cli import commands
 from annreg.cli.main import main
-from annreg.review.decisions import read_reviews
+from annreg.review.decisions import read_decisions
 
 STORED = Path(__file__).parent / "stored"
 ROWS = np.arange(40)
@@ -34,8 +35,8 @@ def decided():
     return reviewed[["row", "label", "cleaned", "decision"]].to_numpy().tolist()
 
 
-def write(name, *entries):
-    stored = {"annreg_decisions": 2, "fingerprint": "f", "n_rows": 3, "decisions": entries}
+def write(name, *entries, **header):
+    stored = {"annreg_decisions": 2, "fingerprint": "f", "n_rows": 3, "decisions": entries} | header
     Path(name).write_text(json.dumps(stored))
     return Path(name)
 
@@ -44,6 +45,54 @@ def test_format_1_applies_with_a_warning(capsys):
     assert apply(TABLE, STORED / "decisions-1.json") == 0
     assert decided() == [[3, "dog", "dog", "accept"], [25, "dog", "dog", "reject"]]
     assert "no fingerprint" in capsys.readouterr().err
+
+
+def test_a_second_round_of_format_1_starts_from_the_labels_of_the_first():
+    entries = (
+        {"row": 3, "given": "dog", "suggested": "cat", "decision": "accept"},
+        {"row": 4, "given": "cat", "suggested": "dog", "decision": "accept"},
+    )
+    second = write("second.json", *entries, annreg_decisions=1, n_rows=40)
+    assert apply(TABLE, STORED / "decisions-1.json", second) == 0
+    assert decided() == [
+        [3, "cat", "cat", "reject"],
+        [4, "dog", "dog", "accept"],
+        [25, "dog", "dog", "reject"],
+    ]
+
+
+def test_a_file_without_decisions_changes_nothing():
+    assert apply(TABLE, write("empty.json", fingerprint=None, n_rows=40)) == 0
+    assert decided() == []
+
+
+@pytest.mark.parametrize("marker", [None, -1])
+@pytest.mark.parametrize("kind", [pa.int8(), pa.uint64(), pa.float32(), pa.large_string()], ids=str)
+def test_label_columns_keep_their_type(kind, marker):
+    if marker and kind == pa.uint64():
+        kind = pa.int64()
+    labels = [*(ROWS[:38] // 13).tolist(), *[marker or 2] * 2]
+    column = pa.array(labels).cast(kind)
+    pyarrow.parquet.write_table(pa.table({"e": list(X), "label": column}), "data.parquet")
+    entries = (
+        {"row": 0, "given": "0", "label": "7"},
+        {"row": 1, "given": "0", "dropped": True},
+        {"row": 2, "given": "0", "label": "1"},
+        {"row": 38, "given": str(labels[38]), "label": "1"},
+    )
+    write("a.json", *entries, fingerprint=None, n_rows=40)
+    assert main(["clean", "data.parquet", "-o", "out.parquet", "--decisions", "a.json"]) == 0
+
+    out, rows = pyarrow.parquet.read_table("out.parquet"), [0, 1, 2, 38]
+    expected = pa.array([7, marker, 1, 1, *labels[3:38], labels[39]]).cast(kind)
+    assert out["label"].take([*rows, *range(3, 38), 39]).combine_chunks() == expected
+    for name in "suggested", "cleaned":
+        assert out[name].take(rows).combine_chunks() == expected[:4]
+    assert out["original_label"].combine_chunks() == column
+    assert out["cleaned"][39] == column[39]
+    reviewed = out.take(rows).to_pydict()
+    assert reviewed["decision"] == ["accept", "drop", "accept", "accept"]
+    assert not any(reviewed["is_issue"] + reviewed["error_probability"])
 
 
 def test_format_2_names_any_class_or_drops_the_row(capsys):
@@ -64,14 +113,14 @@ def test_other_features_are_refused_before_the_work(other, capsys, monkeypatch):
     assert "fingerprint" in capsys.readouterr().err
 
 
-def test_later_rounds_override_and_labels_keep_their_type():
+def test_each_file_is_a_round_in_its_own_order():
     first = write(
         "a", {"row": 2, "given": "7", "label": "5"}, {"row": 0, "given": None, "label": "7"}
     )
     second = write("b", {"row": 2, "given": "5", "label": "9"})
-    reviews = read_reviews([first, second], pa.array([None, 5, 7], pa.int8()), None, lambda: "f")
-    assert reviews.rows.tolist() == [0, 2]
-    assert reviews.labels == pa.array([7, 9], pa.int8())
+    rounds = read_decisions([first, second], pa.array([None, 5, 7], pa.int8()), None, lambda: "f")
+    assert [each.rows.tolist() for each in rounds] == [[2, 0], [2]]
+    assert [each.labels for each in rounds] == [pa.array(new, pa.int8()) for new in ([5, 7], [9])]
 
 
 @pytest.mark.parametrize(
@@ -87,4 +136,4 @@ def test_later_rounds_override_and_labels_keep_their_type():
 )
 def test_entries_that_do_not_fit(entry, message):
     with pytest.raises(ValueError, match=message):
-        read_reviews([write("a", entry)], pa.array([5, 5, 7]), pa.array(list("abc")), lambda: "f")
+        read_decisions([write("a", entry)], pa.array([5, 5, 7]), pa.array(list("abc")), lambda: "f")

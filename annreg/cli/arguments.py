@@ -133,20 +133,20 @@ def build_parser() -> argparse.ArgumentParser:
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose)
 
-    demo = command("demo", "spoil some labels of scikit-learn's digits, then find them")
+    demo = command("demo", "spoil some labels of scikit-learn's digits, then clean and review")
     demo.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report")
 
     clean = command("clean", "find wrong labels, and write a table with a verdict on each row")
     add = clean.add_argument
     add("-o", "--output", type=Path, required=True, metavar="OUT", help="a .parquet or .csv file")
-    add("--report", type=Path, metavar="FILE", help="write an HTML page for reviewing the suspects")
+    add("--report", type=Path, metavar="FILE", help="write an HTML page of the rows to review")
     add(
         "--decisions",
         type=Path,
         metavar="FILE",
         action="append",
         default=[],
-        help="apply a report's decisions and trust those rows; repeat for several",
+        help="apply a report's decisions and learn from them; repeat for every round, in order",
     )
     add(
         "--threshold",

@@ -9,8 +9,6 @@ from dataclasses import asdict, fields
 from functools import cache
 from typing import Any
 
-import numpy as np
-
 from annreg.api import check_accuracy, find_label_issues
 from annreg.cli.exit_codes import DONE, OVER_TOLERANCE
 from annreg.files import output
@@ -18,12 +16,10 @@ from annreg.files.dataset import Columns, Data, read_data
 from annreg.files.source import TextOptions
 from annreg.inputs.options import Options
 from annreg.inputs.reading import summarize
-from annreg.review.decisions import Reviews, read_reviews
+from annreg.review.decisions import Decisions, read_decisions
 from annreg.review.thumbnails import require_pillow
 
 logger = logging.getLogger(__name__)
-
-DEMO_NOISE_RATE, DEMO_NEIGHBORS = 0.1, 3
 
 
 def _read(arguments: Namespace) -> Data:
@@ -39,13 +35,13 @@ def _read(arguments: Namespace) -> Data:
     return read_data(arguments.features, arguments.labels, columns, text_options)
 
 
-def _read_reviews(arguments: Namespace, data: Data) -> Reviews:
+def _read_decisions(arguments: Namespace, data: Data) -> list[Decisions]:
     @cache
     def fingerprint() -> str:
         with Options(n_jobs=arguments.n_jobs, progress=arguments.progress).runner() as runner:
             return summarize(data.X, runner).fingerprint
 
-    return read_reviews(arguments.decisions, data.labels, data.values("id"), fingerprint)
+    return read_decisions(arguments.decisions, data.labels, data.values("id"), fingerprint)
 
 
 def _announce(data: Data) -> None:
@@ -75,19 +71,19 @@ def clean(arguments: Namespace) -> int:
     data = _read(arguments)
     if arguments.report and "image" in data.carried:
         require_pillow()
-    reviews = _read_reviews(arguments, data)
+    rounds = _read_decisions(arguments, data)
     _announce(data)
-    labels, decisions = data.labels, None
-    if arguments.decisions:
-        labels, decisions = reviews.applied_to(data.labels), reviews.decision_names(data.labels)
-        logger.info(f"applied decisions on {len(reviews.rows):,} rows")
     with _engine_options(arguments, data) as options:
-        trusted = None if decisions is None else decisions != ""
-        found = find_label_issues(
-            data.X, labels, trusted=trusted, threshold=arguments.threshold, **options
-        )
+        found = find_label_issues(data.X, data.labels, threshold=arguments.threshold, **options)
+        # One at a time, since a round's random rows are recognised from the state before it.
+        for decisions in rounds:
+            found = found.with_reviews(decisions.rows, decisions.labels)
+    n_decisions = int(found.is_reviewed.sum())
+    if arguments.decisions:
+        logger.info(f"applied decisions on {n_decisions:,} rows")
 
-    output.write_table(output.findings_table(found, data, labels, decisions), arguments.output)
+    table = output.findings_table(found, data, with_decisions=bool(arguments.decisions))
+    output.write_table(table, arguments.output)
     if arguments.save:
         found.save(arguments.save)
     if arguments.report:
@@ -96,7 +92,7 @@ def clean(arguments: Namespace) -> int:
     written = [str(path) for path in (arguments.output, arguments.report, arguments.save) if path]
     summary = found.summary() | {
         "input": asdict(data.usage),
-        "n_decisions": len(reviews.rows),
+        "n_decisions": n_decisions,
         "written": written,
     }
     print(
@@ -117,24 +113,3 @@ def check(arguments: Namespace) -> int:
     summary = asdict(accuracy) | {"input": asdict(data.usage)}
     print(json.dumps(summary) if arguments.json else accuracy)
     return OVER_TOLERANCE if accuracy.mean_error > arguments.tolerance else DONE
-
-
-def demo(arguments: Namespace) -> int:
-    from sklearn.datasets import load_digits
-
-    output.check_targets(None, [arguments.report], [])
-    X, truth = load_digits(return_X_y=True)
-    rng = np.random.default_rng(0)
-    spoiled = rng.random(len(truth)) < DEMO_NOISE_RATE
-    y = np.where(spoiled, (truth + rng.integers(1, 10, len(truth))) % 10, truth)
-    print(
-        f"{len(y):,} handwritten digits, {spoiled.sum()} of them with a label spoiled on purpose.\n"
-    )
-    found = find_label_issues(X, y)
-    print(found, found.explain(int(found.ranking()[0]), DEMO_NEIGHBORS), sep="\n\n")
-    print(
-        f"\nWrong labels: {spoiled.sum()} before cleaning, {np.sum(found.labels != truth)} after."
-    )
-    if arguments.report:
-        print("Wrote", found.report(arguments.report))
-    return DONE

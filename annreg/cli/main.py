@@ -31,10 +31,11 @@ def _one_line(error: Exception) -> str:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     try:
-        from annreg.cli import commands
+        from annreg.cli.commands import check, clean
+        from annreg.cli.demo import demo
 
         with _notes_on_stderr():
-            return int(getattr(commands, arguments.command)(arguments))
+            return {"check": check, "clean": clean, "demo": demo}[arguments.command](arguments)
     except KeyboardInterrupt:
         print("annreg: interrupted", file=sys.stderr)
         return INTERRUPTED

@@ -14,6 +14,7 @@ import pyarrow.parquet
 from annreg.files.arrow_types import as_text
 from annreg.files.dataset import Data
 from annreg.files.spreadsheet import guarded
+from annreg.inputs.labels import UNLABELLED
 from annreg.results.issues import LabelIssues
 from annreg.runtime.atomic import replacing
 
@@ -52,18 +53,40 @@ def check_targets(
         raise ValueError(f"The output {table} must end in .csv or .parquet.")
 
 
-def findings_table(
-    found: LabelIssues, data: Data, labels: Any, decisions: np.ndarray | None
-) -> pa.Table:
-    # Labels are taken from the input column, so that they keep its type.
-    unlabelled = found.posterior.given.codes < 0
+def _relabelled(found: LabelIssues, column: Any, to_suggest: np.ndarray | bool) -> Any:
+    """The label column, in its own type, with the reviews and these rows' suggestions."""
+    given, n_given_classes = found.state.labels, len(found.posterior.classes)
+    codes = np.where(found.is_reviewed, found.state.answers, found.verdicts.alternative)
+    changed = found.is_reviewed | to_suggest
+    source = given.rows_labelled_as(changed, codes)
+    if added := found.classes[n_given_classes:].tolist():  # No row of the column has these.
+        is_added = changed & (codes >= n_given_classes)
+        source[is_added] = len(column) + codes[is_added] - n_given_classes
+        pieces = getattr(column, "chunks", [column])
+        column = pa.chunked_array([*pieces, pa.array(added).cast(column.type)])
+    # A dropped row is unlabelled in the column's own way, such as -1, if it has one.
+    is_null = found.is_dropped & np.all(given.codes != UNLABELLED)
+    return column.take(pa.array(source, mask=is_null))
+
+
+def _decision_names(found: LabelIssues) -> np.ndarray:
+    is_kept = found.state.answers == found.state.labels.codes
+    cases = [~found.is_reviewed, found.is_dropped, is_kept]
+    return np.select(cases, ["", "drop", "reject"], "accept")
+
+
+def findings_table(found: LabelIssues, data: Data, with_decisions: bool) -> pa.Table:
+    """The verdicts are on ``label``, which is right in a reviewed row."""
+    is_unlabelled = found.state.labels.codes == UNLABELLED
     columns: dict[str, Any] = found.columns() | {
-        "label": labels,
-        "suggested": labels.take(found.rows_labelled_as(found.is_issue | unlabelled)),
-        "cleaned": labels.take(found.rows_labelled_as(found.is_issue)),
+        "label": _relabelled(found, data.labels, to_suggest=False),
+        "is_issue": found.is_issue & ~found.is_reviewed,
+        "error_probability": np.where(found.is_reviewed, 0, found.error_probability),
+        "suggested": _relabelled(found, data.labels, found.is_issue | is_unlabelled),
+        "cleaned": _relabelled(found, data.labels, found.is_issue),
     }
-    if decisions is not None:
-        columns |= {"original_label": data.labels, "decision": decisions}
+    if with_decisions:
+        columns |= {"original_label": data.labels, "decision": _decision_names(found)}
     for role, name in data.names.items():
         columns[f"input_{name}" if name in columns else name] = data.carried[role]
     return pa.table(columns)

@@ -3,7 +3,6 @@
 import json
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,31 +18,11 @@ logger = logging.getLogger(__name__)
 FORMAT = 2
 
 
-@dataclass(frozen=True)
-class Reviews:
-    """Each reviewed row once, in row order, with the last decision made on it."""
+class Decisions(NamedTuple):
+    """Those of one file, in its order."""
 
     rows: np.ndarray
     labels: pa.Array  # in the type of the label column; null for a dropped row
-
-    @property
-    def is_dropped(self) -> np.ndarray:
-        return np.asarray(self.labels.is_null())
-
-    def applied_to(self, labels: Any) -> Any:
-        """The Arrow column of labels after the reviews. A dropped row has none."""
-        source = np.arange(len(labels))
-        source[self.rows] = len(labels) + np.arange(len(self.rows))
-        pieces = [*getattr(labels, "chunks", [labels]), self.labels]
-        return pa.chunked_array(pieces).take(source)
-
-    def decision_names(self, given: Any) -> np.ndarray:
-        """For every row of the given labels: accept, reject, drop, or "" if not reviewed."""
-        is_kept = np.asarray(pc.equal(given.take(self.rows), self.labels).fill_null(False))
-        names = np.select([self.is_dropped, is_kept], ["drop", "reject"], "accept")
-        decisions = np.zeros(len(given), names.dtype)
-        decisions[self.rows] = names
-        return decisions
 
 
 class _Entry(NamedTuple):
@@ -108,13 +87,14 @@ def _typed(texts: list[str | None], labels: Any) -> pa.Array:
     return pa.array([None if text is None else known[text].as_py() for text in texts], labels.type)
 
 
-def read_reviews(
+def read_decisions(
     paths: Sequence[Path], labels: Any, ids: Any, fingerprint: Callable[[], str]
-) -> Reviews:
-    """The decisions in the files, checked against the data. A later file overrides an earlier one.
+) -> list[Decisions]:
+    """The decisions of each file that has any, checked against the data.
 
     ``labels`` and ``ids`` (or None) are Arrow columns. ``fingerprint`` gives that of the features.
     """
+    rounds = []
     decided: dict[int, str | None] = {}
     for path in paths:
         file = _read(path)
@@ -134,5 +114,7 @@ def read_reviews(
                 f"warning: {path} has no fingerprint, so only its labels and ids were checked "
                 "against this data"
             )
-    rows = sorted(decided)
-    return Reviews(np.array(rows, np.intp), _typed([decided[row] for row in rows], labels))
+        if file.entries:
+            rows = np.array([entry.row for entry in file.entries], np.intp)
+            rounds.append(Decisions(rows, _typed([entry.label for entry in file.entries], labels)))
+    return rounds
