@@ -287,23 +287,27 @@ class LabelIssues(Table):
         ids: Any = None,
         n_suspects: int = defaults.REPORT_ROWS,
     ) -> Path:
-        """Write one self-contained HTML page on which to review the suspects.
+        """Write one self-contained HTML page on which to review rows.
 
+        It lists the most suspect rows or, once there are reviews, what ``to_review`` picks.
         ``texts``, ``images`` (paths of files) and ``ids`` have an entry for each row.
         """
         from annreg.review.page import Report, write_report
 
         check_count("n_suspects", n_suspects)
         has_named_index = getattr(self.index, "nlevels", 0) == 1 and self.index.name
+        has_reviews = self.is_reviewed.any()
         report = Report(
             summary=self.table(),
             accuracy=self.posterior.accuracy.table(),
             given=self.state.labels,
+            is_reviewed=self.is_reviewed,
+            current_codes=np.where(self.is_reviewed, self.state.answers, self._codes),
             verdicts=self.verdicts,
             is_issue=self.is_issue,
             neighbors=self.posterior.neighbors,
             confused_pairs=self.confused_pairs(),
-            ranking=self.ranking()[:n_suspects],
+            ranking=self.to_review(n_suspects) if has_reviews else self.ranking()[:n_suspects],
             fingerprint=self.fingerprint,
             texts=texts,
             images=images,

@@ -3,6 +3,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const filter = document.getElementById("filter");
 const storageKey = `annreg-${data.key}`;
 const className = (code) => data.classes[code] ?? "unlabelled";
+const hasLabel = (suspect) => data.rows[suspect.row].label >= 0;
 let decisions = {};
 let current = null;
 
@@ -41,12 +42,17 @@ function card(suspect) {
     return node;
   };
   const percent = suspect.probability > 0.999 ? "over 99.9" : (100 * suspect.probability).toFixed(1);
+  const verdict = data.lists_picks ? "" : ` · ${percent}% likely wrong`;
+  const labels = data.lists_picks
+    ? ["Now ", chip(label), " · alternative ", chip(suspect.suggested)]
+    : [chip(label), " → ", chip(suspect.suggested)];
   const node = element("article", "",
     element("div", "",
-      element("p", "soft", `${rowName(suspect.row)} · ${percent}% likely wrong`),
+      element("p", "soft", rowName(suspect.row), verdict),
       element("p", "", text || image ? content(suspect.row) : ""),
-      element("p", "", chip(label), " → ", chip(suspect.suggested)),
-      button("accept", "Accept suggestion"), button("reject", "Keep label")),
+      element("p", "", ...labels),
+      button("accept", data.lists_picks ? "Accept alternative" : "Accept suggestion"),
+      hasLabel(suspect) ? button("reject", "Keep label") : ""),
     element("div", "",
       element("p", "soft", "Nearest neighbours"),
       element("ul", "", ...suspect.neighbors.map((row) =>
@@ -89,7 +95,7 @@ function move(step) {
 
 const keys = {
   a() { decide(current, "accept"); move(1); },
-  r() { decide(current, "reject"); move(1); },
+  r() { decide(current, hasLabel(current) ? "reject" : undefined); move(1); },
   u() { if (!decisions[current.row]) move(-1); decide(current, undefined); },
   j: () => move(1), arrowdown: () => move(1),
   k: () => move(-1), arrowup: () => move(-1),
@@ -117,10 +123,10 @@ document.getElementById("download").onclick = () => {
     annreg_decisions: data.format,
     fingerprint: data.fingerprint,
     n_rows: data.n_rows,
-    decisions: decided().map(({ row, suggested }) => ({
+    decisions: decided().map(({ row, given, suggested }) => ({
       row,
       id: data.rows[row].id,
-      given: className(data.rows[row].label),
+      given,
       label: className(decisions[row] === "accept" ? suggested : data.rows[row].label),
     })),
   };

@@ -34,6 +34,8 @@ class Report:
     summary: TitledRows
     accuracy: TitledRows
     given: Labels
+    is_reviewed: np.ndarray
+    current_codes: np.ndarray  # the given classes, with the reviews applied
     verdicts: Verdicts
     is_issue: np.ndarray
     neighbors: np.ndarray
@@ -43,6 +45,11 @@ class Report:
     texts: Any  # None, or an entry for each row, as are the next two
     images: Any
     ids: Any
+
+    @property
+    def lists_picks(self) -> bool:
+        """After reviews, the rows are those worth reviewing next, and many are not suspect."""
+        return bool(self.is_reviewed.any())
 
 
 def _shorten(text: str, limit: int) -> str:
@@ -76,7 +83,7 @@ def _describe_rows(report: Report, rows: list[int]) -> dict[int, Any]:
         image = path and thumbnail(path)
         unreadable = f"(cannot read {Path(path).name})" if path and not image else None
         described[row] = {
-            "label": int(report.given.codes[row]),
+            "label": int(report.current_codes[row]),
             "id": None if id_ is None else label_text(id_),
             "text": text or unreadable,
             "image": image,
@@ -84,16 +91,24 @@ def _describe_rows(report: Report, rows: list[int]) -> dict[int, Any]:
     return described
 
 
+def _storage_key(report: Report) -> str:
+    """Under which the browser remembers decisions: another for other data or another round."""
+    verdicts, identity = report.verdicts, hashlib.sha256(str(report.fingerprint).encode())
+    for values in report.current_codes, report.is_reviewed, verdicts.error_probability:
+        identity.update(values.tobytes())
+    return identity.hexdigest()[:16]
+
+
 def _review_data(report: Report, suspects: np.ndarray) -> dict[str, Any]:
     given, verdicts = report.given, report.verdicts
     neighbors = report.neighbors[suspects, :NEIGHBORS_SHOWN]
     rows = np.union1d(suspects, neighbors[neighbors >= 0])
-    codes = np.union1d(given.codes[rows], verdicts.alternative[suspects])
+    codes = np.union1d(report.current_codes[rows], verdicts.alternative[suspects])
     codes = codes[codes >= 0]
-    identity = hashlib.sha256(given.codes.tobytes() + verdicts.error_probability.tobytes())
     return {
         "format": FORMAT,
-        "key": identity.hexdigest()[:16],
+        "key": _storage_key(report),
+        "lists_picks": report.lists_picks,
         "fingerprint": report.fingerprint,
         "n_rows": len(given.codes),
         "classes": dict(
@@ -103,11 +118,15 @@ def _review_data(report: Report, suspects: np.ndarray) -> dict[str, Any]:
         "suspects": [
             {
                 "row": int(row),
+                # As the data spells it, which for an unlabelled row may be -1.
+                "given": None if is_missing(label) else label_text(label),
                 "probability": round(float(verdicts.error_probability[row]), 4),
                 "suggested": int(verdicts.alternative[row]),
                 "neighbors": near[near >= 0].tolist(),
             }
-            for row, near in zip(suspects, neighbors, strict=True)
+            for row, label, near in zip(
+                suspects, given.given[suspects].tolist(), neighbors, strict=True
+            )
         ],
     }
 
@@ -124,7 +143,7 @@ def _histogram(report: Report) -> list[tuple[float, int, int, float]]:
 
 def write_report(report: Report, path: Path) -> Path:
     n_flagged = int(report.is_issue.sum())
-    suspects = report.ranking[: max(n_flagged, MIN_SUSPECTS)]
+    suspects = report.ranking[: None if report.lists_picks else max(n_flagged, MIN_SUSPECTS)]
     title, summary = report.summary
     template, style, script = (
         (files("annreg.review") / name).read_text("utf-8")
@@ -144,6 +163,7 @@ def write_report(report: Report, path: Path) -> Path:
             (*(_shorten(label_text(label), LONGEST_LABEL) for label in labels), n_rows)
             for *labels, n_rows in report.confused_pairs[:PAIRS_SHOWN]
         ],
+        "lists_picks": report.lists_picks,
         "n_shown": len(suspects),
         "n_flagged": n_flagged,
         "style": style,
