@@ -134,3 +134,31 @@ def test_other_files_are_refused(tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             annreg.load(tmp_path / name)
+
+
+def test_format_2_opens_whole_and_goes_on():
+    """Never write this file again either."""
+    X = blobs(60, 4, 2, separation=3)[0]
+    found = annreg.load(STORED / "format-2.annreg", X=X)
+    assert found.classes.tolist() == ["cat", "dog", "bird"]
+    assert found.labels[1] == "bird"
+    assert found.to_frame().index[found.is_dropped].tolist() == ["r2"]
+    assert found.noise_rate_interval is not None
+    rows = found.to_review(5)
+    assert not found.is_reviewed[rows].any()
+    assert found.with_reviews(rows, "cat").is_reviewed.sum() == found.is_reviewed.sum() + 5
+
+
+def test_a_result_of_format_1_learns_once_it_has_its_x(found, noisy, tmp_path):
+    X, _, truth = noisy
+    found.save(tmp_path / "new")
+    with np.load(tmp_path / "new") as new, np.load(STORED / "format-1.annreg") as old:
+        header = json.loads(new["header"].item()) | {"format": 1}
+        header = {name: header[name] for name in json.loads(old["header"].item())}
+        entries = {name: new[name] for name in new if name in old or name == "classes"}
+    np.savez(tmp_path / "old", **entries | {"header": json.dumps(header)})
+    loaded = annreg.load(tmp_path / "old.npz", X=X)
+    rows = loaded.to_review(40)
+    assert np.mean(loaded.with_reviews(rows, truth[rows]).labels != truth) < 0.005
+    with pytest.raises(ValueError, match="not the one"):
+        annreg.load(tmp_path / "old.npz", X=X[::-1])

@@ -52,7 +52,8 @@ class Labels:
     def rows_labelled_as(self, where: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """For each row itself or, where replaced, a row that was given its new label.
 
-        Taking these rows from the caller's own y relabels it and keeps its type.
+        Taking these rows from the caller's own y relabels it and keeps its type. The codes
+        must be of classes that y has.
         """
         rows = np.arange(len(self.codes))
         example = np.empty(len(self.classes) + 1, np.intp)  # The last place is UNLABELLED's.

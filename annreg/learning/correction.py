@@ -69,6 +69,7 @@ class Objective:
     pairs: np.ndarray  # the flat positions in pair_weights that the examples touch
     pair_of: np.ndarray  # row × place: a position in pairs
     region_scales: np.ndarray
+    wrong_reviews: float = WRONG_REVIEWS
 
     @classmethod
     def prepare(cls, examples: Examples, n_classes: int) -> Self:
@@ -105,8 +106,8 @@ class Objective:
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         inputs, targets, weights = self.examples
         proba = softmax(inputs.logits + self.correction(point).of(inputs))
-        if_careful = (1 - WRONG_REVIEWS) * proba
-        as_reviewed = if_careful + WRONG_REVIEWS / proba.shape[1]
+        if_careful = (1 - self.wrong_reviews) * proba
+        as_reviewed = if_careful + self.wrong_reviews / proba.shape[1]
         value = point @ point / 2 - weights @ np.vecdot(targets, np.log(as_reviewed)).astype(float)
 
         believed = targets * if_careful / as_reviewed

@@ -11,12 +11,12 @@ from annreg.cleaning.cross_fitting import LinearFit, Moments
 from annreg.cleaning.discriminant import solve_discriminant
 from annreg.cleaning.evidence import N_CANDIDATES
 from annreg.cleaning.prior import softmax
-from annreg.cleaning.reliability import ramp
 from annreg.cleaning.verdicts import Verdicts
 from annreg.inputs.labels import UNLABELLED
 from annreg.learning.correction import Correction, Examples, Inputs, Objective
 from annreg.learning.embedding import Embedding
 from annreg.learning.reviews import Reviews
+from annreg.learning.selection import Anchors, find_anchors
 from annreg.runtime.blocks import Rows, batches, gather, strided_sample
 from annreg.runtime.runner import Runner
 
@@ -29,11 +29,6 @@ MIN_CLASS_WEIGHT = 1e-3
 BLOCK_ROWS = 4096
 # The correction counts in full once it gains this many times what it would by chance.
 FULL_GAIN_RATIO = 4.0
-# Rows that people picked and nearly all overturned may have been picked for that. Then, as that
-# fraction runs between these values, up to this many other rows for each stand by the first
-# verdicts.
-ONE_SIDED, ANCHORS_PER_REVIEW, ANCHOR_ROWS = (0.5, 0.9), 8, 1000
-REVIEWS_PER_RANDOM_DRAW = 5  # to_review never picks more for each
 
 
 @dataclass(frozen=True)
@@ -54,7 +49,8 @@ class Learner:
         # The classes' shapes are fitted to all rows, as a first correction labels them. That finds
         # boundaries which the few reviews only hint at.
         objective = Objective.prepare(examples, self.n_classes)
-        rough = objective.minimize()[0]
+        # The first fit allows for no slips, or it would dismiss any review that is a surprise.
+        rough = replace(objective, wrong_reviews=0.0).minimize()[0]
         clusters = self._fit_clusters(objective.correction(rough))
         objective = replace(objective, examples=self._examples(clusters))
         point, gain = objective.minimize(rough)
@@ -82,6 +78,10 @@ class Learner:
         was_missed = ~(self.first.candidates[rows] == codes[:, None]).any(axis=1)
         classes, counts = np.unique(codes[was_missed], return_counts=True)
         return classes[np.argsort(-counts, kind="stable")[:MAX_EXTRA_CLASSES]]
+
+    @cached_property
+    def _anchors(self) -> Anchors:
+        return find_anchors(self.reviews, self.n_random, self.first, self.given, self.embedding)
 
     @cached_property
     def _log_frequency(self) -> np.ndarray:
@@ -115,29 +115,14 @@ class Learner:
         rows, codes = self._taught.rows, self._taught.codes
         is_candidate = (self.first.candidates[rows] == codes[:, None]).any(axis=1)
         usable = is_candidate | np.isin(codes, self._extra_classes)
-        anchors, anchor_weight = self._anchors()
+        anchors, anchor_weights = self._anchors
         inputs = self._inputs(np.append(rows[usable], anchors), clusters)
 
         n_known, targets = np.count_nonzero(usable), softmax(inputs.logits)
         is_true = inputs.candidates[:n_known] == codes[usable, None]
         targets[:n_known] = is_true & (inputs.logits[:n_known] > EXCLUDED_LOGIT)
-        weights = np.where(np.arange(len(targets)) < n_known, 1, anchor_weight).astype(np.float32)
+        weights = np.append(np.ones(n_known), anchor_weights).astype(np.float32)
         return Examples(inputs, targets, weights)
-
-    def _anchors(self) -> tuple[np.ndarray, float]:
-        """Unreviewed rows that stand by their first verdicts, and the weight of each."""
-        rows, codes = self.reviews.rows, self.reviews.codes
-        n_picked = len(rows) - REVIEWS_PER_RANDOM_DRAW * self.n_random
-        others = np.setdiff1d(
-            np.arange(len(self.given))[strided_sample(len(self.given), ANCHOR_ROWS)], rows
-        )
-        if n_picked <= 0 or not len(others):
-            return others[:0], 0.0
-        likeliest = self.first.likeliest(rows)
-        is_corrected = (codes != self.given[rows]) & (self.given[rows] != UNLABELLED)
-        overturned = max(is_corrected.mean(), np.mean(codes != likeliest))
-        total = ANCHORS_PER_REVIEW * n_picked * float(ramp(overturned, ONE_SIDED))
-        return (others, total / len(others)) if total else (others[:0], 0.0)
 
     def _fit_clusters(self, correction: Correction) -> LinearFit:
         """Linear discriminant analysis of a sample, with the corrected beliefs as its labels."""

@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import stdtrit
 
 from annreg.learning.reviews import UNKNOWN
 
-Z_95 = 1.96
+UPPER_QUANTILE = 0.975  # of a 95% interval
 MIN_DRAWS = 10  # Fewer give no variance worth the name.
 # Rare errors of the model may not have shown yet, so a draw never counts for more plain ones.
 MAX_EFFICIENCY = 2.5
@@ -96,10 +97,17 @@ class Measurement(NamedTuple):
     efficiency: float  # how many plain random reviews a draw is worth
 
 
-def _wilson_bounds(rate: float, n_effective: float) -> tuple[float, float]:
-    weight = Z_95**2 / n_effective
-    spread = np.sqrt(weight * rate * (1 - rate) + weight**2 / 4)
-    return (rate + weight / 2 - spread) / (1 + weight), (rate + weight / 2 + spread) / (1 + weight)
+def _wilson_bounds(rate: float, n_draws: int, efficiency: float) -> tuple[float, float]:
+    """With Student's quantile and a continuity correction, since few draws set the variance."""
+    n_effective = n_draws * efficiency
+    weight = stdtrit(n_draws - 1, UPPER_QUANTILE) ** 2 / n_effective
+
+    def bound(side: int) -> float:
+        edge = np.clip(rate + side / (2 * n_effective), 0, 1)
+        spread = np.sqrt(weight * edge * (1 - edge) + weight**2 / 4)
+        return (edge + weight / 2 + side * spread) / (1 + weight)
+
+    return bound(-1), bound(1)
 
 
 def measure(
@@ -129,7 +137,7 @@ def measure(
         centre = (rate * len(draws) + 1) / (len(draws) + 2)
         plain_variance = centre * (1 - centre)
         efficiency = plain_variance / max(draws.var(ddof=1), plain_variance / MAX_EFFICIENCY)
-        return *_wilson_bounds(rate, efficiency * len(draws)), efficiency
+        return *_wilson_bounds(rate, len(draws), efficiency), efficiency
 
     if len(draws := estimates(None)) < MIN_DRAWS:
         return None
