@@ -1,4 +1,6 @@
-"""Many classes, ten million rows, Dask and resuming: python -m benchmarks.scale FOLDER [PART ...]
+"""Many classes, ten million rows, Dask, resuming and reviews.
+
+    python -m benchmarks.scale FOLDER [PART ...]
 
 FOLDER is made by ``benchmarks.build_tokens``; the ten-million-row set (2.6 GB) is added to it.
 """
@@ -114,8 +116,34 @@ def command_line(folder):
     print(f"1,000,000 × 128: Python {call:.0f} s, command line {whole:.0f} s ({whole / call:.2f}×)")
 
 
+def _review_rounds(X, y, truth):
+    first, found = timed(annreg.find_label_issues, X, y)
+    size = max(100, len(y) // 50) // 4
+    preparing, picks = timed(found.to_review, size)
+    rounds = []
+    with PeakMemory() as memory:
+        for _ in range(4):
+            learning, found = timed(found.with_reviews, picks, truth[picks])
+            picking, picks = timed(found.to_review, size)
+            rounds.append(learning + picking)
+    print(
+        f"{len(X):,} × {X.shape[1]}, {len(found.classes):,} classes: first run {first:.1f} s, "
+        f"first picks {preparing:.2f} s, slowest round of {size:,} {max(rounds):.2f} s "
+        f"({max(rounds) / first:.1%} of the first run), {memory.extra:.2f} GB more"
+    )
+
+
+def reviews(folder):
+    X, truth = np.load(folder / "tokens1m.X.npy"), np.load(folder / "tokens1m.y.npy")
+    for n_rows in (20_000, len(X)):
+        _review_rounds(X[:n_rows], spoil(truth[:n_rows], 0.1), truth[:n_rows])
+    for n_rows, n_features, n_classes in ((20_000, 1536, 150), (20_000, 64, 2000)):
+        X, truth = clusters(n_rows, n_features, n_classes, separation=8 / n_features**0.5)
+        _review_rounds(X, spoil(truth, 0.1), truth)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (classes, rows, dask, kills, command_line)}
+    parts = {part.__name__: part for part in (classes, rows, dask, kills, command_line, reviews)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))

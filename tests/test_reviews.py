@@ -80,7 +80,7 @@ def test_reviews_do_not_hurt_however_they_were_picked(picked):
 def test_the_interval_covers_whatever_the_reviewers_habit(habit):
     X, truth = blobs(600, 16, 3, separation=0.5)
     y = np.where(X[:, 0] > 1, 0, truth)
-    first, rate, covered = find_label_issues(X, y), np.mean(y != truth), []
+    first, rate, intervals = find_label_issues(X, y), np.mean(y != truth), []
     for seed in range(30):
         found = reseeded(first, seed)
         for _ in range(2):
@@ -94,9 +94,10 @@ def test_the_interval_covers_whatever_the_reviewers_habit(habit):
             }
             for batch in batches[habit]:
                 found = found.with_reviews(batch, truth[batch])
-        low, high = found.noise_rate_interval
-        covered.append(low <= rate <= high and (high - low < 0.4 or habit == "skips errors"))
-    assert np.mean(covered) >= 0.9
+        intervals.append(found.noise_rate_interval)
+    low, high = np.transpose(intervals)
+    assert np.mean((low <= rate) & (rate <= high)) >= 0.9
+    assert np.median(high - low) < 0.3
 
 
 def test_picks_are_seeded_new_and_never_copies(noisy):
