@@ -1,21 +1,21 @@
 """Wrong labels left, beside the other cleaners: python -m benchmarks.quality [FOLDER]
 
-Each ``.npz`` in FOLDER holds ``X``, ``y_true``, and any number of ``y_noisy_*`` labellings. Without
-a folder, it runs on small, tabular, imbalanced and overlapping sets that need no download.
+FOLDER holds the sets that benchmarks/cases.py names. Without a folder, it runs on small, tabular,
+imbalanced and overlapping sets that need no download.
 """
 
-import argparse
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import gmean
 from sklearn import datasets
 from sklearn.linear_model import Ridge
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import annreg
-from benchmarks import rivals
+from benchmarks import cases, rivals
 from benchmarks.measuring import print_header, print_row
-from benchmarks.synthetic import clusters, spoil
+from benchmarks.synthetic import clean_but_hard, clusters, spoil
 
 RIVALS = {
     "Datalab": rivals.cleanlab_datalab,
@@ -23,17 +23,8 @@ RIVALS = {
     "edited-NN": rivals.edited_neighbours,
     "paper": rivals.papers_rule,
 }
-
-
-def stored_cases(folder):
-    for path in sorted(folder.glob("*.npz")):
-        stored = np.load(path)
-        X, truth = stored["X"].astype(np.float32), stored["y_true"].astype(int)
-        noisy = [name for name in stored if name.startswith("y_noisy_")]
-        for name in noisy:
-            yield f"{path.stem}/{name.removeprefix('y_noisy_')}", X, stored[name].astype(int), truth
-        if len(noisy) > 1:
-            yield f"{path.stem}/clean", X, truth, truth
+CLEAN_CASES = tuple(f"{name}/{cases.CLEAN}" for name in ("banking77", "clinc150", "cifar10n"))
+OUT_OF_SCOPE_SET = "clinc150.npz"
 
 
 def other_cases():
@@ -56,7 +47,7 @@ def other_cases():
 
 def cell(scores, cleaned, y, truth):
     """Average precision of the best ranking, and the percentage of labels left wrong."""
-    wrong, left = y != truth, 100 * np.mean(cleaned != truth)
+    wrong, left = y != truth, cases.percent_wrong(cleaned, truth)
     if not wrong.any():
         return f"{left:.2f}", left
     return (
@@ -92,72 +83,93 @@ def trained_accuracy(X, y, truth):
     )
 
 
-def outliers(path):
+def outliers(path, cache):
     stored, rng = np.load(path), np.random.default_rng(0)
     strangers = rng.permutation(stored["X_oos"])[: len(stored["X"]) // 49]
     X = np.vstack([stored["X"], strangers]).astype(np.float32)
     y = np.concatenate([stored["y_true"], rng.choice(stored["y_true"], len(strangers))])
     is_stranger = np.arange(len(y)) >= len(stored["X"])
     ours = roc_auc_score(is_stranger, annreg.find_label_issues(X, y).outlier_score)
-    theirs = roc_auc_score(is_stranger, -rivals.datalab(X, y, "outlier")["outlier_score"])
-    print(f"{path.stem} with 2% out of scope: outlier ROC AUC {ours:.4f}, cleanlab {theirs:.4f}")
+    issues = cases.cached(rivals.datalab, cache)(X, y, "outlier")
+    theirs = roc_auc_score(is_stranger, -issues["outlier_score"])
+    print(f"\n{path.stem} with 2% out of scope: outlier ROC AUC {ours:.4f}, cleanlab {theirs:.4f}")
+
+
+def details(found, X, y, truth):
+    wrong = y != truth
+    said, true, share = calibration(found.error_probability, wrong)
+    other = "approx" if found.posterior.method == "exact" else "exact"
+    agree = np.mean(annreg.find_label_issues(X, y, method=other).is_issue == found.is_issue)
+    rate = f"{100 * found.noise_rate:.1f} / {100 * wrong.mean():.1f}"
+    return rate, f"{share @ abs(said - true):.3f}", f"{agree:.2%}", trained_accuracy(X, y, truth)
+
+
+def print_means(ratios, title):
+    groups = {
+        "all noisy cases": ratios,
+        "injected noise": cases.INJECTED_NOISE,
+        "real noise": cases.REAL_NOISE,
+    }
+    print_header("geometric mean", title)
+    for group, names in groups.items():
+        if set(names) <= set(ratios):
+            print_row(group, f"{gmean([ratios[name] for name in names]):.2f}")
+
+
+def print_clean_but_hard():
+    print_header("clean set", "% of rows changed", "largest loss of a class, %")
+    for name, (X, y) in clean_but_hard().items():
+        changed = annreg.find_label_issues(X, y).labels != y
+        loss = max(changed[y == label].mean() for label in np.unique(y))
+        print_row(name, f"{100 * changed.mean():.2f}", f"{100 * loss:.1f}")
+
+
+def plot(curves, path):
+    import matplotlib.pyplot as plt
+
+    figure, axes = plt.subplots(figsize=(7, 4.2), layout="constrained")
+    for name, (said, true, _) in curves.items():
+        axes.plot(said, true, ".-", label=name)
+    axes.axline((0, 0), slope=1, color="gray", linestyle=":")
+    axes.set(xlabel="error_probability", ylabel="share of labels that are wrong")
+    figure.legend(fontsize="small", loc="outside right center")
+    figure.savefig(path, dpi=110)
 
 
 def main():
-    import matplotlib.pyplot as plt
-
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = cases.argument_parser(__doc__, plot="calibration.png")
     parser.add_argument("folder", type=Path, nargs="?")
-    parser.add_argument("--plot", default="calibration.png")
     parser.add_argument("--rivals", nargs="*", choices=RIVALS, default=list(RIVALS))
     arguments = parser.parse_args()
-    figure, axes = plt.subplots(figsize=(7, 4.2), layout="constrained")
-    ratios, details = [], []
-    print_header("case", "% wrong", "annreg", *arguments.rivals, "annreg ÷ best rival")
-    for name, X, y, truth in stored_cases(arguments.folder) if arguments.folder else other_cases():
+    folder, stored = arguments.folder, cases.INJECTED_NOISE + cases.REAL_NOISE + CLEAN_CASES
+    cleaners = [cases.cached(RIVALS[rival], arguments.cache) for rival in arguments.rivals]
+    ratio_title = "annreg ÷ best rival" if cleaners else "annreg ÷ given"
+    ratios, curves, detail_rows = {}, {}, []
+    print_header("case", "% wrong", "annreg", *arguments.rivals, ratio_title)
+    for name, X, y, truth in cases.stored_cases(folder, stored) if folder else other_cases():
         found = annreg.find_label_issues(X, y)
-        outcomes = [
-            ([found.error_probability], found.labels),
-            *(RIVALS[rival](X, y) for rival in arguments.rivals),
-        ]
+        outcomes = [([found.error_probability], found.labels), *(clean(X, y) for clean in cleaners)]
         cells, left = zip(*(cell(*outcome, y, truth) for outcome in outcomes), strict=True)
-        wrong, best = y != truth, min(left[1:], default=0)
-        print_row(
-            name, f"{100 * wrong.mean():.1f}", *cells, f"{left[0] / best:.2f}" if best else ""
-        )
-        if wrong.any():
-            ratios.append(left[0] / best if best else np.nan)
-            said, true, share = calibration(found.error_probability, wrong)
-            axes.plot(said, true, ".-", label=name)
-            other = "approx" if found.posterior.method == "exact" else "exact"
-            agree = np.mean(annreg.find_label_issues(X, y, method=other).is_issue == found.is_issue)
-            rate = f"{100 * found.noise_rate:.1f} / {100 * wrong.mean():.1f}"
-            details.append(
-                (
-                    name,
-                    rate,
-                    f"{share @ abs(said - true):.3f}",
-                    f"{agree:.2%}",
-                    trained_accuracy(X, y, truth),
-                )
-            )
-    print(
-        f"\nGeometric mean of the ratio over the noisy cases: {np.exp(np.log(ratios).mean()):.2f}"
-    )
+        given = cases.percent_wrong(y, truth)
+        best = min(left[1:], default=given)
+        print_row(name, f"{given:.1f}", *cells, f"{left[0] / best:.2f}" if best else "")
+        if given:
+            if best:
+                ratios[name] = left[0] / best
+            curves[name] = calibration(found.error_probability, y != truth)
+            detail_rows.append((name, *details(found, X, y, truth)))
+    print_means(ratios, ratio_title)
 
     print_header(
         "case", "noise %: estimated / true", "calibration error", "approx and exact flags agree",
         "test accuracy: given / cleaned / soft",
     )  # fmt: skip
-    for row in details:
+    for row in detail_rows:
         print_row(*row)
-    for path in sorted(arguments.folder.glob("*.npz")) if arguments.folder else []:
-        if "X_oos" in np.load(path):
-            outliers(path)
-    axes.axline((0, 0), slope=1, color="gray", linestyle=":")
-    axes.set(xlabel="error_probability", ylabel="share of labels that are wrong")
-    figure.legend(fontsize="small", loc="outside right center")
-    figure.savefig(arguments.plot, dpi=110)
+    plot(curves, arguments.plot)
+    print_clean_but_hard()
+    if folder:
+        outliers(folder / OUT_OF_SCOPE_SET, arguments.cache)
 
 
 if __name__ == "__main__":
