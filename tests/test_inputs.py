@@ -182,3 +182,16 @@ def test_scale_does_not_change_the_verdicts(noisy, found, scale):
 def test_bad_input_names_its_cause(arguments, message):
     with pytest.raises(ValueError, match=message):
         find_label_issues(**{"X": X, "y": y} | arguments)
+
+
+@pytest.mark.parametrize("case", DEGENERATE)
+def test_reviews_of_degenerate_data(case):
+    found = find_label_issues(*DEGENERATE[case])
+    for answer in (found.classes[-1], "new", None):
+        rows = found.to_review(12)
+        found = found.with_reviews(rows, [answer] * len(rows))
+        assert answer is None or (found.labels[rows] == answer).all()
+        assert_allclose(found.soft_labels.sum(axis=1), 1)
+        assert 0 <= found.noise_rate <= 1
+        assert 0 <= found.expected_wrong <= len(found)
+        assert "reviewed" in str(found)

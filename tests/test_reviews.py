@@ -254,3 +254,12 @@ def test_pred_probs_that_saw_their_own_labels_are_left_out(noisy, found):
         result = find_label_issues(X, y, pred_probs=memorised)
     assert_array_equal(result.error_probability, found.error_probability)
     assert "out-of-fold" in result.summary()["caveats"][0]
+
+
+@pytest.mark.parametrize("n_before", [0, 1, 2, 5])
+def test_one_early_slip_does_not_spread(noisy, n_before):
+    X, _, truth = noisy
+    found = find_label_issues(X, truth)
+    rows = found.to_review(n_before + 1)
+    answers = np.r_[truth[rows[:-1]], (truth[rows[-1]] + 1) % 5]
+    assert np.flatnonzero(found.with_reviews(rows, answers).labels != truth).tolist() == [rows[-1]]

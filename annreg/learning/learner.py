@@ -11,6 +11,7 @@ from annreg.cleaning.cross_fitting import LinearFit, Moments
 from annreg.cleaning.discriminant import solve_discriminant
 from annreg.cleaning.evidence import N_CANDIDATES
 from annreg.cleaning.prior import softmax
+from annreg.cleaning.reliability import ramp
 from annreg.cleaning.verdicts import Verdicts
 from annreg.inputs.labels import UNLABELLED
 from annreg.learning.correction import Correction, Examples, Inputs, Objective
@@ -29,6 +30,7 @@ MIN_CLASS_WEIGHT = 1e-3
 BLOCK_ROWS = 4096
 # The correction counts in full once it gains this many times what it would by chance.
 FULL_GAIN_RATIO = 4.0
+SUPPORTING_REVIEWS = 0.75, 3.0  # The numbers of them at which it counts not at all, and in full.
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ class Learner:
         clusters = self._fit_clusters(objective.correction(rough))
         objective = replace(objective, examples=self._examples(clusters))
         point, gain = objective.minimize(rough)
-        correction = objective.correction(point * self._shrinkage(objective, gain))
+        credit = _shrinkage(objective, gain) * _support(objective, point)
+        correction = objective.correction(point * credit)
 
         blocks = batches(len(self.given), BLOCK_ROWS)
         parts = runner.map(lambda rows: self._score(rows, correction, clusters), blocks)
@@ -138,22 +141,6 @@ class Learner:
         offsets = fit.offsets + np.log(sizes)[:, None]
         return LinearFit(np.ascontiguousarray(fit.weights, np.float32), offsets.astype(np.float32))
 
-    @staticmethod
-    def _shrinkage(objective: Objective, gain: float) -> float:
-        """As in the James–Stein estimator: verdicts that the reviews bear out stay as they are.
-
-        What chance alone would gain is found by fitting reviews drawn from the first verdicts.
-        """
-        inputs, targets, weights = objective.examples
-        noise = np.random.default_rng(0).gumbel(size=targets.shape)
-        drawn = np.eye(targets.shape[1], dtype=np.float32)[np.argmax(inputs.logits + noise, axis=1)]
-        is_review = targets.max(axis=1, keepdims=True) == 1
-        simulated = Examples(inputs, np.where(is_review, drawn, targets), weights)
-        by_chance = replace(objective, examples=simulated).minimize()[1]
-        if gain <= by_chance:
-            return 0.0
-        return min((1 - by_chance / gain) / (1 - 1 / FULL_GAIN_RATIO), 1)
-
     def _score(self, rows: slice, correction: Correction, clusters: LinearFit) -> Verdicts:
         inputs, first = self._inputs(rows, clusters), self.first
         belief = softmax((inputs.logits + correction.of(inputs)).astype(np.float64))
@@ -162,8 +149,9 @@ class Learner:
         width = max(first.candidates.shape[1], min(belief.shape[1], N_CANDIDATES))
         log_prior = inputs.scores[1]
         if belief.shape[1] > width:
+            is_given = inputs.is_given & (inputs.logits > EXCLUDED_LOGIT)
             all_places = np.broadcast_to(np.arange(belief.shape[1]), belief.shape)
-            places = largest_of_rows(belief + inputs.is_given * (belief > 0), all_places, width)[1]
+            places = largest_of_rows(belief + is_given, all_places, width)[1]
             belief, candidates, log_prior = (
                 np.take_along_axis(values, places, axis=1)
                 for values in (belief, candidates, log_prior)
@@ -178,3 +166,31 @@ class Learner:
             reliability=first.reliability[rows],
             log_prior=log_prior.astype(first.log_prior.dtype),
         )
+
+
+def _shrinkage(objective: Objective, gain: float) -> float:
+    """As in the James–Stein estimator: verdicts that the reviews bear out stay as they are.
+
+    What chance alone would gain is found by fitting reviews drawn from the first verdicts.
+    """
+    inputs, targets, weights = objective.examples
+    noise = np.random.default_rng(0).gumbel(size=targets.shape)
+    drawn = np.eye(targets.shape[1], dtype=np.float32)[np.argmax(inputs.logits + noise, axis=1)]
+    is_review = targets.max(axis=1, keepdims=True) == 1
+    simulated = Examples(inputs, np.where(is_review, drawn, targets), weights)
+    by_chance = replace(objective, examples=simulated).minimize()[1]
+    if gain <= by_chance:
+        return 0.0
+    return min((1 - by_chance / gain) / (1 - 1 / FULL_GAIN_RATIO), 1)
+
+
+def _support(objective: Objective, point: np.ndarray) -> float:
+    """From 0 to 1. A correction that rests on one review alone may rest on a slip."""
+    inputs, targets, weights = objective.examples
+    before, after = (
+        softmax(inputs.logits),
+        softmax(inputs.logits + objective.correction(point).of(inputs)),
+    )
+    gains = np.maximum(np.vecdot(targets, np.log(after / before)) * weights, 0).astype(np.float64)
+    n_effective = gains.sum() ** 2 / (gains @ gains) if gains.any() else 0
+    return float(ramp(n_effective, SUPPORTING_REVIEWS))

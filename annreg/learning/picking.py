@@ -48,8 +48,9 @@ def most_doubtful(gain: np.ndarray, rows: np.ndarray, embedding: Embedding | Non
         for _ in range(min(SPREAD_PICKS, len(pool))):
             best = discounted.argmax()
             yield pool[best]
-            discounted *= 1 - np.clip(directions @ directions[best], 0, 1)
-            discounted[best] = -np.inf
+            unlikeness = 1 - np.clip(directions @ directions[best], 0, 1)
+            discounted[best] = -1
+            np.multiply(discounted, unlikeness, out=discounted, where=discounted > 0)
     yield from rows[np.argsort(-gain[rows], kind="stable")]
 
 

@@ -75,10 +75,10 @@ class ReviewState:
         verdicts.error_probability[dropped] = given[dropped] != UNLABELLED
 
     def pick(self, n: int, features: Features | None) -> np.ndarray:
-        open_rows = np.flatnonzero(self._is_open)
+        open_rows = np.flatnonzero(self.is_open)
         n = min(n, len(open_rows))
         # One review settles all copies of a row.
-        gain = np.bincount(self._unit, self._doubt * self._is_open, len(self._unit))[self._unit]
+        gain = np.bincount(self._unit, self._doubt * self.is_open, len(self._unit))[self._unit]
         doubtful = picking.most_doubtful(gain, open_rows, features.embedding if features else None)
         fraction, drawn = (
             picking.random_fraction(self.measured),
@@ -138,7 +138,7 @@ class ReviewState:
 
     def expected_gain(self, n: int) -> float:
         """How many wrong labels the next ``n`` reviews should remove."""
-        doubt = self._doubt[self._is_open & self.counted]
+        doubt = self._doubt[self.is_open & self.counted]
         if (n := min(n, len(doubt))) == 0:
             return 0.0
         n_random = n * picking.random_fraction(self.measured)
@@ -147,7 +147,7 @@ class ReviewState:
             return float(direct)
         first_choice = self.first.likeliest(slice(None))
         improvement = 1 - self._doubt - self.verdicts.belief_in(first_choice)
-        taught = np.sum(improvement, where=self._is_open & self.counted) / OVERRATING
+        taught = np.sum(improvement, where=self.is_open & self.counted) / OVERRATING
         growth = np.log1p(n / (n_reviews + FIRST_USEFUL_REVIEWS)) / np.log1p(
             n_reviews / FIRST_USEFUL_REVIEWS
         )
@@ -167,7 +167,7 @@ class ReviewState:
         return np.where(is_undecided[group], rows, member[group])
 
     @cached_property
-    def _is_open(self) -> np.ndarray:
+    def is_open(self) -> np.ndarray:
         return (self.answers == UNKNOWN) & ~self.trusted
 
     @cached_property
@@ -182,7 +182,7 @@ class ReviewState:
         error = np.where(
             is_known, self.answers != self.labels.codes, self.verdicts.error_probability
         )
-        pool = np.flatnonzero(self.counted & self._is_open)
+        pool = np.flatnonzero(self.counted & self.is_open)
         rows, probability = picking.draw_rows(pool, self._doubt, n_draws, rng)
         draws = Draws(
             rows, probability, error[rows], self.verdicts.likeliest(rows), self._doubt[rows]

@@ -20,7 +20,7 @@ NEARLY_ALL = 0.95
 CHANCE_MARGIN = 0.02
 NOISE_IS_A_FLOOR = (
     "The noise rate is a floor. Mistakes by people, rules or models look like real classes, and "
-    "are often three times as many."
+    "are often three times as many, or far more."
 )
 NO_SIGNAL = (
     "Neighbours predict the labels no better than chance. Are these the right features, and in the "
@@ -104,6 +104,8 @@ class Summary:
         return f"{self.state.noise_rate:.1%} (95% interval {low:.1%} to {high:.1%})"
 
     def _go_on(self) -> str:
+        if not self.state.is_open.any():
+            return "No: every row is reviewed or trusted."
         gain, next_reviews = self.state.expected_gain(NEXT_REVIEWS), f"next {NEXT_REVIEWS} reviews"
         if self.state.measured is None:
             return (
