@@ -33,8 +33,9 @@ BOOST_STEPS, DAMPINGS = 6, (0.5, 0.2, 0.05, 0.01, 1e-4)  # the factors that are 
 def choose(fits: Fits, classes_are_clusters: Callable[[Weights], bool]) -> tuple[Fit, Fit | None]:
     """The hypothesis to flag by, and the pairwise one if it is doubted."""
     clean, uniform, pairwise = fits.clean, fits.uniform, fits.pairwise
-    needed = UNIFORM_GAIN - GAIN_PER_SEPARATION * _separation(uniform, clean)
-    simple = uniform if uniform.log_likelihood - clean.log_likelihood > needed else clean
+    shortfall = UNIFORM_GAIN - (uniform.log_likelihood - clean.log_likelihood)
+    is_noisy = shortfall < 0 or shortfall < GAIN_PER_SEPARATION * _separation(uniform, clean)
+    simple = uniform if is_noisy else clean
 
     gain = pairwise.log_likelihood - max(uniform.log_likelihood, clean.log_likelihood)
     if gain > PAIRWISE_GAIN:
