@@ -45,10 +45,12 @@ def clean_but_hard(seed=0):
     y, X = np.arange(3000) % 2, rng.normal(size=(3000, 32))
     rating = np.digitize(X[:, :3].sum(axis=1) + rng.normal(size=3000), [-2, -0.6, 0.6, 2])
     keyword = (X[:, 0] > 1.5) & (rng.random(3000) < 0.4)
+    widths, classes = gaussians(3000, 4, 1.2, [1] * 4, widths=[0.5, 1, 2, 3])
     return {
         "shifted": (X + np.eye(32)[0] * y[:, None], y),
         "one twice as wide": (X[:, :2] * (1 + y[:, None]), y),
-        "four widths": gaussians(3000, 4, 1.2, [1] * 4, widths=[0.5, 1, 2, 3]),
+        "four widths": (widths, classes),
+        "four widths in 64 features": (widths @ rng.normal(size=(4, 64)), classes),
         "rare class": gaussians(4000, 32, 0.25, [97, 3]),
         "rare in its own region": (X, keyword * 1),
         "long tail": gaussians(3000, 16, 0.5, 0.6 ** np.arange(8)),

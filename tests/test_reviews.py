@@ -263,3 +263,22 @@ def test_one_early_slip_does_not_spread(noisy, n_before):
     rows = found.to_review(n_before + 1)
     answers = np.r_[truth[rows[:-1]], (truth[rows[-1]] + 1) % 5]
     assert np.flatnonzero(found.with_reviews(rows, answers).labels != truth).tolist() == [rows[-1]]
+
+
+def test_dropping_a_copy_says_nothing_about_the_others(noisy):
+    X, y = (np.concatenate([values[:1], values]) for values in noisy[:2])
+    found = find_label_issues(X, y).with_reviews([0], ["new"]).with_reviews([1], [None])
+    assert found.labels[:2].tolist() == ["new", None]
+    assert found.with_reviews([0], [None]).with_reviews([1], y[1:2]).labels[1] == y[1]
+    assert 1 in find_label_issues(X, y).with_reviews([0], [None]).to_review(len(y))
+
+
+def test_reviews_of_other_classes_leave_an_unseen_class_alone():
+    X, truth = blobs(4000, 16, 3, separation=0.7)
+    y = np.where(X[:, 0] > 0.5, 0, truth)
+    y[:12] = truth[:12] = 3
+    found = find_label_issues(X, y)
+    rows = np.arange(100, 400)
+    found = found.with_reviews(rows, truth[rows])
+    assert np.sum(found.labels != truth) < np.sum(y != truth) / 2
+    assert (found.labels[:12] == 3).all()

@@ -18,7 +18,7 @@ from annreg.runtime.runner import Runner
 MODEL_ROWS, MODEL_ROWS_PER_CLASS = 60_000, 10  # whichever is more; plenty for the noise counts
 BLOCK_ROWS = 4096
 # In few dimensions, a broad class that lies over a narrow one looks like noise in it.
-MIN_EMBEDDING_FEATURES = 32
+MIN_DIMENSIONS, EXPLAINED_VARIANCE = 20, 0.9
 # The fraction of a row's neighbours that share its predicted class is over 0.8 for topics and
 # objects, and under 0.65 for moods, ratings and other classes that shade into each other.
 CLUSTERED_PURITY, PURITY_ROWS, PURITY_NEIGHBORS = 0.75, 500, 10
@@ -70,17 +70,25 @@ class ModelSample:
         return model, believed
 
 
+def _count_dimensions(sample: np.ndarray) -> int:
+    """The principal components that hold most of the variance, once no feature dominates."""
+    centred, deviations = sample - sample.mean(axis=0), sample.std(axis=0)
+    standardised = centred / np.where(deviations > 0, deviations, 1)
+    held = np.cumsum(np.linalg.eigvalsh(standardised @ standardised.T)[::-1])
+    return int(np.argmax(held >= EXPLAINED_VARIANCE * held[-1])) + 1
+
+
 def _classes_are_clusters(
     classifiers: Classifiers, fitted: Queries, rows: np.ndarray, weights: Weights
 ) -> bool:
     """Whether these are embeddings in which each class has a region of its own."""
-    if fitted.data.points.n_features < MIN_EMBEDDING_FEATURES:
+    rows = rows[strided_sample(len(rows), PURITY_ROWS)]
+    if _count_dimensions(fitted.data.points.take(rows, np.float64)) < MIN_DIMENSIONS:
         return False
 
     def predicted(rows: np.ndarray) -> np.ndarray:
         return Prior.of(classifiers.evidence(fitted, rows), weights).predicted
 
-    rows = rows[strided_sample(len(rows), PURITY_ROWS)]
     neighbors = fitted.sums.neighbors[rows, :PURITY_NEIGHBORS]
     row, rank = np.nonzero(neighbors >= 0)
     if not len(row):

@@ -11,7 +11,7 @@ from annreg.cleaning.cross_fitting import LinearFit, Moments
 from annreg.cleaning.discriminant import solve_discriminant
 from annreg.cleaning.evidence import N_CANDIDATES
 from annreg.cleaning.prior import softmax
-from annreg.cleaning.reliability import ramp
+from annreg.cleaning.reliability import MIN_RELIABILITY, ramp
 from annreg.cleaning.verdicts import Verdicts
 from annreg.inputs.labels import UNLABELLED
 from annreg.learning.correction import Correction, Examples, Inputs, Objective
@@ -87,6 +87,13 @@ class Learner:
         return find_anchors(self.reviews, self.n_random, self.first, self.given, self.embedding)
 
     @cached_property
+    def _was_corrected(self) -> np.ndarray:
+        """For each label, whether a review found it wrong; and last, True for no label."""
+        given, was_corrected = self.given[self.reviews.rows], np.zeros(self.n_classes + 1, bool)
+        was_corrected[given[given != self.reviews.codes]] = was_corrected[UNLABELLED] = True
+        return was_corrected
+
+    @cached_property
     def _log_frequency(self) -> np.ndarray:
         counts = np.bincount(self.given[self.given != UNLABELLED], minlength=self.n_classes) + 1
         return np.log(counts / counts.sum(), dtype=np.float32)
@@ -143,8 +150,11 @@ class Learner:
 
     def _score(self, rows: slice, correction: Correction, clusters: LinearFit) -> Verdicts:
         inputs, first = self._inputs(rows, clusters), self.first
-        belief = softmax((inputs.logits + correction.of(inputs)).astype(np.float64))
         candidates, given = inputs.candidates, self.given[rows]
+        # A class that X does not show looks wrong to any model, until a review says so.
+        may_change = (first.reliability[rows] >= MIN_RELIABILITY) | self._was_corrected[given]
+        added = correction.of(inputs) * may_change[:, None]
+        belief = softmax((inputs.logits + added).astype(np.float64))
         # Only the likeliest are kept, so that memory stays as it was.
         width = max(first.candidates.shape[1], min(belief.shape[1], N_CANDIDATES))
         log_prior = inputs.scores[1]

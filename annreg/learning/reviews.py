@@ -31,7 +31,8 @@ class Reviews:
     def answers(self, unit: np.ndarray) -> np.ndarray:
         """For every row: its own review, or else that of a row in its ``unit``, or UNKNOWN."""
         of_unit = np.full(len(unit), UNKNOWN, np.int32)
-        of_unit[unit[self.rows]] = self.codes
+        has_class = self.codes != DROPPED  # A row may be dropped just for being a copy.
+        of_unit[unit[self.rows[has_class]]] = self.codes[has_class]
         answers = of_unit[unit]
         answers[self.rows] = self.codes
         return answers

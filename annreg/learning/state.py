@@ -62,15 +62,14 @@ class ReviewState:
     def settle(self) -> None:
         """Write what is known over what was predicted."""
         given, verdicts = self.labels.codes, self.verdicts
-        unjudged = np.append(np.flatnonzero(self.trusted), self.blank_rows)
-        unjudged = unjudged[given[unjudged] != UNLABELLED]
-        verdicts.settle(unjudged, given[unjudged], given, 1.0)
-        for rows, belief in (
-            (np.flatnonzero(self.answers >= 0), COPY_BELIEF),
-            (self.reviews.rows, 1.0),
-        ):
-            rows = rows[(self.answers[rows] >= 0) & (~self.trusted[rows] | (belief == 1))]
-            verdicts.settle(rows, self.answers[rows], given, belief)
+        is_kept = self.trusted.copy()
+        is_kept[self.blank_rows] = True
+        kept = np.flatnonzero(is_kept & (given != UNLABELLED))
+        verdicts.settle(kept, given[kept], given, 1.0)
+        copies = np.flatnonzero((self.answers >= 0) & ~is_kept)
+        verdicts.settle(copies, self.answers[copies], given, COPY_BELIEF)
+        reviewed = self.reviews.rows[self.reviews.codes != DROPPED]
+        verdicts.settle(reviewed, self.answers[reviewed], given, 1.0)
         dropped = self.reviews.rows[self.reviews.codes == DROPPED]
         verdicts.error_probability[dropped] = given[dropped] != UNLABELLED
 
@@ -80,10 +79,8 @@ class ReviewState:
         # One review settles all copies of a row.
         gain = np.bincount(self._unit, self._doubt * self.is_open, len(self._unit))[self._unit]
         doubtful = picking.most_doubtful(gain, open_rows, features.embedding if features else None)
-        fraction, drawn = (
-            picking.random_fraction(self.measured),
-            self._round(n + SPARE_DRAWS).draws.rows,
-        )
+        fraction = picking.random_fraction(self.measured)
+        drawn = self._round(n + SPARE_DRAWS).draws.rows
         return picking.interleave(doubtful, drawn, self._unit, fraction, len(self.reviews), n)
 
     @cached_property
@@ -109,9 +106,7 @@ class ReviewState:
 
     @cached_property
     def modelled_rate(self) -> float:
-        # Before any review, the probabilities of rows that could not be judged mean little.
-        is_judged = True if len(self.reviews) else self.verdicts.is_judged
-        n_wrong = np.sum(self.verdicts.error_probability, where=self.counted & is_judged)
+        n_wrong = np.sum(self.verdicts.error_probability, where=self._modelled)
         return float(n_wrong / max(np.count_nonzero(self.counted), 1))
 
     @cached_property
@@ -126,8 +121,7 @@ class ReviewState:
     def expected_wrong(self, is_changed: np.ndarray) -> float:
         """Among the counted rows, if these take their alternatives."""
         final = np.where(is_changed, self.verdicts.alternative, self.labels.codes)
-        is_judged = True if len(self.reviews) else self.verdicts.is_judged
-        in_doubt = self.counted & ~self.is_reviewed & is_judged
+        in_doubt = self._modelled & ~self.is_reviewed
         n_wrong = np.sum(1 - self.verdicts.belief_in(final), where=in_doubt)
         if self.measured is None:
             return float(max(n_wrong, 0))
@@ -148,9 +142,8 @@ class ReviewState:
         first_choice = self.first.likeliest(slice(None))
         improvement = 1 - self._doubt - self.verdicts.belief_in(first_choice)
         taught = np.sum(improvement, where=self.is_open & self.counted) / OVERRATING
-        growth = np.log1p(n / (n_reviews + FIRST_USEFUL_REVIEWS)) / np.log1p(
-            n_reviews / FIRST_USEFUL_REVIEWS
-        )
+        so_far, after = np.log1p(np.array([n_reviews, n_reviews + n]) / FIRST_USEFUL_REVIEWS)
+        growth = after / so_far - 1
         return float(min(direct + taught * growth, doubt.sum()))
 
     @cached_property
@@ -169,6 +162,11 @@ class ReviewState:
     @cached_property
     def is_open(self) -> np.ndarray:
         return (self.answers == UNKNOWN) & ~self.trusted
+
+    @cached_property
+    def _modelled(self) -> np.ndarray:
+        """The counted rows; before any review, only those that could be judged."""
+        return self.counted if len(self.reviews) else self.counted & self.verdicts.is_judged
 
     @cached_property
     def _doubt(self) -> np.ndarray:
