@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from annreg.inputs.points import Points, squared_norms
-from annreg.inputs.reading import read_rows
 from annreg.runtime.blocks import Rows, batches, strided_sample
 from annreg.runtime.runner import Runner
 
@@ -19,6 +18,7 @@ WHITENING, VARIANCE_FLOOR = 0.125, 0.01
 # With more features, a row's direction says more than its length.
 MAX_PLAIN_FEATURES, MAX_PLAIN_LENGTH = 8, 3.0
 BLOCK_ROWS = 2048  # Their neighbours' vectors stay in the cache.
+STEPS_PER_UNIT = np.float32(8192)  # Rows fit int16, which NumPy converts far faster than float16.
 TINY = 1e-30
 
 
@@ -48,7 +48,7 @@ def _principal_axes(sample: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Embedding:
-    own: np.ndarray  # float16, as is the next
+    own: np.ndarray  # in steps of 1 / STEPS_PER_UNIT, as is the next
     smoothed: np.ndarray
 
     @classmethod
@@ -62,27 +62,27 @@ class Embedding:
         shift, axes = mean @ axes, axes / np.float32(max(typical_length, np.sqrt(TINY)))
 
         n_smoothed = min(SMOOTHED_DIMENSIONS, axes.shape[1])
-        own = runner.workspace.empty((n_rows, axes.shape[1]), np.float16)
-        smoothed = runner.workspace.empty((n_rows, n_smoothed), np.float16)
+        own = runner.workspace.empty((n_rows, axes.shape[1]), np.int16)
+        smoothed = runner.workspace.empty((n_rows, n_smoothed), np.int16)
 
         def project(rows: slice) -> None:
-            own[rows] = _bounded(points.take(rows) @ axes - shift, to_unit)
+            own[rows] = STEPS_PER_UNIT * _bounded(points.take(rows) @ axes - shift, to_unit)
 
         def smooth(rows: slice) -> None:
             itself = np.arange(rows.start, rows.stop)[:, None]
             near = neighbors[rows, :SMOOTHING_NEIGHBORS]
             near = np.where(near >= 0, near, itself)
             leading = own[:, :n_smoothed]
-            around = read_rows(leading, near.T.ravel()).reshape(near.shape[1], -1, n_smoothed)
-            mixed = OWN_WEIGHT * read_rows(leading, rows) + (1 - OWN_WEIGHT) * around.mean(axis=0)
-            smoothed[rows] = _bounded(mixed, to_unit)
+            around = leading[near.T].mean(axis=0, dtype=np.float32)
+            mixed = np.float32(OWN_WEIGHT) * leading[rows] + (1 - OWN_WEIGHT) * around
+            smoothed[rows] = STEPS_PER_UNIT * _bounded(mixed / STEPS_PER_UNIT, to_unit)
 
         runner.run(project, batches(n_rows, BLOCK_ROWS))
         runner.run(smooth, batches(n_rows, BLOCK_ROWS))
         return cls(own, smoothed)
 
     def take(self, rows: Rows) -> np.ndarray:
-        return np.hstack([read_rows(self.own, rows), read_rows(self.smoothed, rows)])
+        return np.hstack([self.own[rows], self.smoothed[rows]]) / STEPS_PER_UNIT
 
     def directions(self, rows: Rows) -> np.ndarray:
-        return _bounded(read_rows(self.own, rows), to_unit=True)
+        return _bounded(self.own[rows] / STEPS_PER_UNIT, to_unit=True)

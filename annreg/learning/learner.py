@@ -55,8 +55,9 @@ class Learner:
         rough = replace(objective, wrong_reviews=0.0).minimize()[0]
         clusters = self._fit_clusters(objective.correction(rough))
         objective = replace(objective, examples=self._examples(clusters))
-        point, gain = objective.minimize(rough)
-        credit = _shrinkage(objective, gain) * _support(objective, point)
+        fits = [(objective, rough), (_with_simulated_reviews(objective), None)]
+        (point, gain), (_, by_chance) = runner.map(lambda fit: fit[0].minimize(fit[1]), fits)
+        credit = _shrinkage(gain, by_chance) * _support(objective, point)
         correction = objective.correction(point * credit)
 
         blocks = batches(len(self.given), BLOCK_ROWS)
@@ -108,8 +109,9 @@ class Learner:
 
         is_repeated = (candidates[:, :, None] == extra).any(axis=1)
         candidates = np.hstack([candidates, np.broadcast_to(extra, is_repeated.shape)])
+        of_extra = np.zeros(is_repeated.shape, np.float32)
         log_belief, log_prior = (
-            np.log(np.pad(proba, ((0, 0), (0, len(extra)))) + FLOOR) for proba in (belief, prior)
+            np.log(np.hstack([each, of_extra]) + FLOOR) for each in (belief, prior)
         )
         logits = log_belief.copy()
         logits[:, belief.shape[1] :][is_repeated] = EXCLUDED_LOGIT
@@ -178,17 +180,18 @@ class Learner:
         )
 
 
-def _shrinkage(objective: Objective, gain: float) -> float:
-    """As in the James–Stein estimator: verdicts that the reviews bear out stay as they are.
-
-    What chance alone would gain is found by fitting reviews drawn from the first verdicts.
-    """
+def _with_simulated_reviews(objective: Objective) -> Objective:
+    """Drawn from the first verdicts. What a fit gains on them, it gains by chance."""
     inputs, targets, weights = objective.examples
     noise = np.random.default_rng(0).gumbel(size=targets.shape)
     drawn = np.eye(targets.shape[1], dtype=np.float32)[np.argmax(inputs.logits + noise, axis=1)]
     is_review = targets.max(axis=1, keepdims=True) == 1
     simulated = Examples(inputs, np.where(is_review, drawn, targets), weights)
-    by_chance = replace(objective, examples=simulated).minimize()[1]
+    return replace(objective, examples=simulated)
+
+
+def _shrinkage(gain: float, by_chance: float) -> float:
+    """As in the James–Stein estimator: verdicts that the reviews bear out stay as they are."""
     if gain <= by_chance:
         return 0.0
     return min((1 - by_chance / gain) / (1 - 1 / FULL_GAIN_RATIO), 1)
