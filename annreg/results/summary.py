@@ -109,8 +109,8 @@ class Summary:
         gain, next_reviews = self.state.expected_gain(NEXT_REVIEWS), f"next {NEXT_REVIEWS} reviews"
         if self.state.measured is None:
             return (
-                f"Yes: the {next_reviews} from to_review measure the noise, and should remove "
-                f"{gain:,.0f} or more wrong labels."
+                f"Yes: the {next_reviews} from to_review measure the noise. At a guess, they "
+                f"remove {gain:,.0f} wrong labels."
             )
         answer = "Yes" if gain >= WORTHWHILE_GAIN else "Hardly"
         return f"{answer}: the {next_reviews} should remove about {gain:,.0f} wrong labels."
