@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from annreg.inputs.dataset import RowMetadata
-from annreg.inputs.exclusion import bridges_groups, inseparable_sets
+from annreg.inputs.exclusion import bridges_groups, first_rows_of_sets, inseparable_sets
 
 MAX_SET_FOLDS = 2  # A set of rows that would fill more folds leaves too little to learn from.
 
@@ -32,11 +32,8 @@ class Folds(NamedTuple):
                 may_train = ~is_bridge
 
         # Taken in the order of their first rows, so that repeating the data changes no fold.
-        n_sets = set_of_row.max() + 1
-        first_row = np.full(n_sets, n_rows, np.int32)
-        np.minimum.at(first_row, set_of_row, np.arange(n_rows, dtype=np.int32))
-        in_order = np.argsort(first_row)[: np.count_nonzero(first_row < n_rows)]
-        fold_of_set = np.empty(n_sets, np.int8)
+        in_order = set_of_row[np.sort(first_rows_of_sets(set_of_row))]
+        fold_of_set = np.empty(set_of_row.max() + 1, np.int8)
         fold_of_set[in_order] = rng.permutation(len(in_order)) % n_folds
         return cls(fold_of_set[set_of_row], n_folds, may_train)
 

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from annreg.inputs.exclusion import connected_components
+from annreg.inputs.exclusion import connected_components, first_rows_of_sets
 from annreg.inputs.points import Points, pairwise_squares, squared_norms
 from annreg.inputs.reading import BLOCK_VALUES
 from annreg.runtime.blocks import batches
@@ -44,8 +44,7 @@ def with_near_copies(points: Points, identical: np.ndarray, runner: Runner) -> n
 
     Returns ``identical`` itself if there are none.
     """
-    first_rows = np.empty(identical.max() + 1, np.int32)
-    first_rows[identical[::-1]] = np.arange(len(identical), dtype=np.int32)[::-1]
+    first_rows = first_rows_of_sets(identical)
     distinct = _DistinctRows.of(points, np.sort(first_rows), runner)
     if not distinct.radius:
         return identical

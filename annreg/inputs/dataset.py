@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from annreg.inputs.exclusion import differs_within, is_excluded
+from annreg.inputs.exclusion import differs_within, first_rows_of_sets, is_excluded
 from annreg.inputs.labels import UNLABELLED
 from annreg.inputs.points import Points
 from annreg.runtime.blocks import Rows
@@ -44,9 +44,7 @@ class Dataset:
 
     def one_of_each_copy(self, rows: np.ndarray) -> np.ndarray:
         """The rows, in order, without those that copy an earlier one."""
-        first = np.full(self.metadata.copy.max() + 1, -1, np.int32)
-        first[self.metadata.copy[rows[::-1]]] = rows[::-1]
-        return np.sort(first[first >= 0])
+        return np.sort(rows[first_rows_of_sets(self.metadata.copy[rows])])
 
     def subset(self, rows: np.ndarray) -> Self:
         points = self.points.with_rows(self.points.raw[rows])

@@ -45,3 +45,11 @@ def differs_within(sets: np.ndarray, values: np.ndarray, counts: np.ndarray) -> 
 def bridges_groups(group: np.ndarray, copy: np.ndarray) -> np.ndarray:
     """Whether a row and its copies lie in several groups that have other rows too."""
     return differs_within(copy, group, counts=np.bincount(group)[group] > 1)
+
+
+def first_rows_of_sets(set_of_row: np.ndarray) -> np.ndarray:
+    """In the order of the sets' numbers. As ``np.unique(return_index=True)``, without its sort."""
+    n_rows = len(set_of_row)
+    first_rows = np.full(set_of_row.max(initial=0) + 1, n_rows, np.int32)
+    np.minimum.at(first_rows, set_of_row, np.arange(n_rows, dtype=np.int32))
+    return first_rows[first_rows < n_rows]

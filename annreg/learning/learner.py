@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from annreg.arrays import largest_of_rows
-from annreg.cleaning.cross_fitting import LinearFit, Moments
+from annreg.cleaning.cross_fitting import MIN_CLASS_WEIGHT, LinearFit, Moments
 from annreg.cleaning.discriminant import solve_discriminant
 from annreg.cleaning.evidence import N_CANDIDATES
 from annreg.cleaning.prior import softmax
@@ -26,7 +26,6 @@ MAX_EXTRA_CLASSES = 8  # that reviews add to every row's candidates
 EXCLUDED_LOGIT = -1e3  # of an extra class that a row already has
 MAX_REVIEWS, MAX_TRUSTED = 10_000, 2000  # More add time, and hardly any accuracy.
 CLUSTER_ROWS, CLUSTER_ROWS_PER_CLASS = 8000, 20  # whichever is more; plenty for class means
-MIN_CLASS_WEIGHT = 1e-3
 BLOCK_ROWS = 4096
 # The correction counts in full once it gains this many times what it would by chance.
 FULL_GAIN_RATIO = 4.0
@@ -76,11 +75,15 @@ class Learner:
         return Reviews(known.rows[kept], known.codes[kept])
 
     @cached_property
+    def _was_candidate(self) -> np.ndarray:
+        """For each taught row, whether its class is among its first candidates."""
+        rows, codes = self._taught.rows, self._taught.codes
+        return (self.first.candidates[rows] == codes[:, None]).any(axis=1)
+
+    @cached_property
     def _extra_classes(self) -> np.ndarray:
         """Those that reviewed rows most often had without their being candidates."""
-        rows, codes = self._taught.rows, self._taught.codes
-        was_missed = ~(self.first.candidates[rows] == codes[:, None]).any(axis=1)
-        classes, counts = np.unique(codes[was_missed], return_counts=True)
+        classes, counts = np.unique(self._taught.codes[~self._was_candidate], return_counts=True)
         return classes[np.argsort(-counts, kind="stable")[:MAX_EXTRA_CLASSES]]
 
     @cached_property
@@ -125,8 +128,7 @@ class Learner:
 
     def _examples(self, clusters: LinearFit | None) -> Examples:
         rows, codes = self._taught.rows, self._taught.codes
-        is_candidate = (self.first.candidates[rows] == codes[:, None]).any(axis=1)
-        usable = is_candidate | np.isin(codes, self._extra_classes)
+        usable = self._was_candidate | np.isin(codes, self._extra_classes)
         anchors, anchor_weights = self._anchors
         inputs = self._inputs(np.append(rows[usable], anchors), clusters)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from annreg.cleaning.reliability import ramp
 from annreg.cleaning.verdicts import Verdicts
+from annreg.defaults import THRESHOLD
 from annreg.inputs.labels import UNLABELLED
 from annreg.inputs.points import pairwise_squares
 from annreg.learning.embedding import Embedding
@@ -62,7 +63,7 @@ def find_anchors(
     sample = np.arange(len(given))[strided_sample(len(given), ANCHOR_ROWS)]
     if n_picked <= 0 or _looks_random(reviews, first, given, sample):
         return Anchors(np.empty(0, np.intp), np.empty(0))
-    flagged = np.setdiff1d(np.flatnonzero(first.error_probability > 0.5), reviews.rows)
+    flagged = np.setdiff1d(np.flatnonzero(first.error_probability > THRESHOLD), reviews.rows)
     strata = np.setdiff1d(sample, reviews.rows), flagged[strided_sample(len(flagged), ANCHOR_ROWS)]
     rows = np.concatenate(strata)
     # A stratum's rows never count for more than themselves.
@@ -75,8 +76,9 @@ def find_anchors(
     )
 
     reviewed = np.sort(reviews.rows)[strided_sample(len(reviews), ANCHOR_ROWS)]
+    vectors = embedding.take(rows)
     to_reviewed, to_sample = (
-        pairwise_squares(embedding.take(rows), embedding.take(each)) for each in (reviewed, sample)
+        pairwise_squares(vectors, embedding.take(each)) for each in (reviewed, sample)
     )
     width = max(REGION_WIDTH * np.mean(to_sample) if len(rows) else 0, np.finfo(np.float32).eps)
     reviewed_density, density = (
