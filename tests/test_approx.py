@@ -4,8 +4,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from annreg import Effort, api, check_accuracy, find_label_issues, loo_posterior
+from annreg.engines.ivf import quantizer
+from annreg.engines.ivf.engine import IvfEngine
 from annreg.planning import selection, verification
-from annreg.tuning import effort
+from annreg.tuning import bandwidth, effort
 from tests.samples import blobs, errors, oracle, oracle_squares, posterior_from, spoil
 
 
@@ -18,15 +20,20 @@ def shapes():
     yield "plane", *blobs(5000, 2, 6), "auto"
     yield "wide", *blobs(2000, 700, 10, separation=0.15), "auto"
     yield "no structure", rng.normal(size=(5000, 64)), y, 4.0
+    centres = 30 * rng.normal(size=(400, 48))
+    yield "more tight clusters than cells", X / 20 + centres[np.arange(5000) % 400], y, 0.03
+    yield "one wild row", np.vstack([X[1:], 1e9 * X[:1]]), y, 10.0
+    yield "a few large features", X * np.where(np.arange(48) < 2, 30, 1), y, 20.0
+    yield "narrow kernel", X, spoil(y, 0.2), 1e-4
+    yield "flat kernel", X, y, 1e4
     yield "far apart", X + 1e5 * (y[:, None] % 2), spoil(y, 0.2), 10.0
 
 
 @pytest.mark.parametrize("shape", list(shapes()), ids=lambda shape: shape[0])
 def test_meets_the_tolerance_and_reports_truly(shape):
-    name, X, y, sigma = shape
+    _, X, y, sigma = shape
     post = loo_posterior(X, y, sigma=sigma, method="approx")
-    # int16 rows cannot resolve clusters so far apart, and exact sums have to take over.
-    assert post.method == ("exact" if name == "far apart" else "approx")
+    assert post.method == "approx"
     error = errors(post.proba, oracle(X, y, post.sigma))
     low, high = post.accuracy.mean_error_interval
     assert error.mean() <= 0.02
@@ -36,6 +43,44 @@ def test_meets_the_tolerance_and_reports_truly(shape):
     assert (np.diff(post.distances) >= 0).all()
     true = np.linalg.norm(X[post.neighbors[:200]] - X[:200, None], axis=2)
     assert_allclose(post.distances[:200], true, atol=2e-3 * true.max() + 1e-3)
+
+
+@pytest.mark.parametrize("gap", [1e-3, 1e-2, 0.1])
+def test_near_copies_are_told_apart(gap):
+    X, y = blobs(3000, 64, 5, separation=0.5)
+    X = np.repeat(X[:60], 50, axis=0) + gap * X[::-1]
+    post = loo_posterior(X, y, sigma=8 * gap**2, effort=Effort(500, 1000))
+    assert_allclose(post.distances**2, np.sort(oracle_squares(X))[:, :32], rtol=0.04)
+    assert errors(post.proba, oracle(X, y, post.sigma)).mean() < 0.02
+
+
+@pytest.mark.parametrize("votes", ["equal", "skewed", "few"])
+def test_sampling_is_unbiased(votes):
+    """Under a flat kernel nearly all the weight is in cells that are only sampled."""
+    X, y = blobs(40_000, 8, 2, separation=1.5)
+    rng = np.random.default_rng(0)
+    weights = {"equal": 1, "skewed": rng.lognormal(0, 2, len(y)), "few": rng.random(len(y)) < 0.1}
+    weights = weights[votes] * (1.0 + 2 * y)
+    post = loo_posterior(X, y, sigma=1e6, sample_weight=weights, effort=Effort(1, 2000))
+    assert abs(post.proba[:, 1].mean() - np.average(y, weights=weights)) < 0.02
+    assert abs(np.mean(post.sums.log_total) - np.log(weights.sum() / weights.max())) < 0.05
+
+
+def test_cells_in_a_subspace(monkeypatch):
+    monkeypatch.setattr(quantizer, "MIN_AXES", 4)
+    monkeypatch.setattr(quantizer, "AXIS_COST", 0)
+    X, y = blobs(4000, 36, 8, separation=0.6)
+    post = loo_posterior(X, y, sigma=8, method="approx")
+    assert post.method == "approx"
+    assert errors(post.proba, oracle(X, y, 8)).mean() <= 0.02
+
+
+def test_sigma_from_rough_neighbours(monkeypatch):
+    X, y = blobs(6000, 40, 8, separation=0.4)
+    X, y = np.vstack([X, X[:2000]]), np.r_[y, y[:2000]]
+    exact = loo_posterior(X, y, effort=Effort(1, 1)).sigma
+    monkeypatch.setattr(bandwidth, "ROUGH_FROM_ROWS", 0)
+    assert loo_posterior(X, y, effort=Effort(1, 1)).sigma == pytest.approx(exact, rel=0.07)
 
 
 def test_the_pilot_sample_of_large_data(monkeypatch):
@@ -100,14 +145,14 @@ def test_check_accuracy_measures_the_real_calls_plan(audits, n_rows):
 
 
 def test_check_accuracy_uses_rows_that_the_plan_never_saw(audits, monkeypatch):
-    seen, real = set(), selection.ExactEngine.sums_of
+    seen, real = set(), IvfEngine.sums_of
 
     def recording(engine, rows, runner):
         if not audits:
             seen.update(rows)
         return real(engine, rows, runner)
 
-    monkeypatch.setattr(selection.ExactEngine, "sums_of", recording)
+    monkeypatch.setattr(IvfEngine, "sums_of", recording)
     check_accuracy(*blobs(2000), n_rows=2000, sigma=4)
     assert set(audits[0][0]) == set(range(2000)) - seen
     assert check_accuracy(*blobs(600), n_rows=100, sigma=4).n_rows == 600

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from annreg.engines.lanes import LANES, aligned
 from annreg.engines.primitives import keep_smallest
 from annreg.engines.sums import KernelSums, SumsLayout
 from annreg.inputs.dataset import RowMetadata
+from annreg.runtime.blocks import ceil_div
 from annreg.runtime.jit import inlined, kernel
 
 # Moving a shift costs a pass over all classes, so it waits until weights reach exp(HEADROOM).
@@ -26,16 +28,17 @@ class Accumulator(NamedTuple):
 
     class_mass: np.ndarray
     shift: np.ndarray
-    squares: np.ndarray  # max-heaps of the neighbours' squared distances
+    squares: np.ndarray  # of the neighbours' distances, in order; there may be spare columns
     neighbors: np.ndarray
+    n_neighbors: int
 
     @staticmethod
     def empty(n_rows: int, layout: SumsLayout, precision: DTypeLike) -> "Accumulator":
         return Accumulator(
             np.zeros((n_rows, layout.n_classes)),
             np.full(n_rows, np.inf),
-            np.full((n_rows, layout.n_neighbors), np.inf, precision),
-            np.full((n_rows, layout.n_neighbors), -1, np.int32),
+            *neighbor_lists(n_rows, layout.n_neighbors, precision),
+            layout.n_neighbors,
         )
 
     @staticmethod
@@ -54,7 +57,7 @@ class Accumulator(NamedTuple):
         class_mass = np.zeros((len(neighbors), n_classes))
         labels = metadata.label[neighbors[query, rank]]
         np.add.at(class_mass, (query, labels), votes[query, rank] * np.exp(exponents))
-        return Accumulator(class_mass, shift, squares, neighbors)
+        return Accumulator(class_mass, shift, squares.copy(), neighbors.copy(), neighbors.shape[1])
 
     def finish(self, own_label: np.ndarray, sigma: float, layout: SumsLayout) -> KernelSums:
         mass, total = self.class_mass, self.class_mass.sum(axis=1)
@@ -66,33 +69,50 @@ class Accumulator(NamedTuple):
         columns = np.empty((len(mass), 0), np.int32)
         if not layout.is_dense:
             mass, columns = _heaviest(mass, layout.n_kept)
-        order = np.argsort(self.squares, axis=1)
+        _mend_order(self.squares, self.neighbors)
         return KernelSums(
-            (mass / total[:, None]).astype(layout.dtype),
+            np.divide(mass, total[:, None], out=np.empty(mass.shape, layout.dtype)),
             columns,
             own_proba.astype(layout.dtype),
             log_total,
-            np.take_along_axis(self.neighbors, order, axis=1),
-            np.sqrt(np.take_along_axis(self.squares, order, axis=1)).astype(layout.precision),
+            self.neighbors[:, : self.n_neighbors],
+            np.sqrt(self.squares[:, : self.n_neighbors]).astype(layout.precision, copy=False),
         )
 
 
+def neighbor_lists(n_rows: int, count: int, precision: DTypeLike) -> tuple[np.ndarray, np.ndarray]:
+    """Keys and ids for ``keep_smallest``."""
+    shape = n_rows, ceil_div(count, LANES) * LANES
+    return aligned(shape, precision, np.inf), aligned(shape, np.int32, -1)
+
+
+@kernel
+def _mend_order(keys: np.ndarray, ids: np.ndarray) -> None:
+    """An insertion sort of each row, since only a few distances have changed."""
+    for row in range(len(keys)):
+        for place in range(1, keys.shape[1]):
+            key, id_, at = keys[row, place], ids[row, place], place
+            while at and keys[row, at - 1] > key:
+                keys[row, at], ids[row, at] = keys[row, at - 1], ids[row, at - 1]
+                at -= 1
+            keys[row, at], ids[row, at] = key, id_
+
+
 def _heaviest(mass: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The ``count`` largest values of each row, in no order, and their columns."""
-    negated = np.full((len(mass), count), np.inf)
-    columns = np.zeros((len(mass), count), np.int32)
+    """The ``count`` largest values of each row, and their columns."""
+    negated, columns = neighbor_lists(len(mass), count, np.float64)
     _keep_heaviest(mass, negated, columns)
-    return -negated, columns
+    return -negated[:, :count], columns[:, :count]
 
 
 @kernel
 def _keep_heaviest(mass: np.ndarray, negated: np.ndarray, columns: np.ndarray) -> None:
     for row in range(len(mass)):
-        threshold = negated[row, 0]
+        threshold = negated[row, -1]
         for column in range(mass.shape[1]):
             if -mass[row, column] < threshold:
                 keep_smallest(negated, columns, row, -mass[row, column], column)
-                threshold = negated[row, 0]
+                threshold = negated[row, -1]
 
 
 @inlined

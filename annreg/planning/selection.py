@@ -14,7 +14,7 @@ from annreg.runtime.blocks import split_rows
 from annreg.runtime.runner import Runner
 from annreg.tuning import effort
 
-CHECKED_ROWS = 504  # With the tuning rows, these fill whole tiles of exact sums.
+CHECKED_ROWS = 504  # The interval of the mean error is then about as wide as the tolerance.
 MAX_CHECKS = 5  # After so many failures, exact sums take over.
 RETRY_EFFORT = 1.25  # times the effort after the first failure, and one more after each further one
 # A method that was asked for by name is not given up for a small saving, or on small data.
@@ -70,18 +70,12 @@ def select_engine(
         return Selection(engine, accuracy_on(drawn[:CHECKED_ROWS], engine, runner))
 
     tuning, pilot, unseen = np.split(drawn, np.cumsum(sizes))
-    # One pass over the data serves both the tuning and the first check.
-    both = exact.sums_of(np.concatenate([tuning, unseen[:CHECKED_ROWS]]), runner)
-    for_tuning, for_check = both.take(slice(len(tuning))), both.take(slice(len(tuning), None))
     max_cost = _max_query_cost(problem, options, leave_one_out)
-    tuned = effort.tune_effort(
-        engine, tuning, for_tuning, pilot, options.tolerance, max_cost, runner
-    )
+    tuned = effort.tune_effort(engine, tuning, pilot, options.tolerance, max_cost, runner)
     if tuned is not None:
         for n_failures, rows in enumerate(split_rows(unseen, CHECKED_ROWS)):
-            exact_sums = exact.sums_of(rows, runner) if n_failures else for_check
-            accuracy = measure_accuracy(tuned, tuned.sums_of(rows, runner), exact_sums)
-            if effort.meets_tolerance(accuracy, options.tolerance):
+            accuracy = accuracy_on(rows, tuned, runner)
+            if effort.meets_tolerance(accuracy, options.tolerance, sizes):
                 n_used = sum(sizes) + (n_failures + 1) * CHECKED_ROWS
                 return Selection(tuned, accuracy, drawn[:n_used])
             tuned = tuned.with_more_effort(RETRY_EFFORT + n_failures, RETRY_EFFORT + n_failures)

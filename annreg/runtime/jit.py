@@ -72,3 +72,8 @@ def inlined(function: Callable[..., Any]) -> Any:
 def shared_with_python(function: Callable[..., Any]) -> Any:
     """A function that kernels inline, and that Python calls as it is, on whole arrays."""
     return register_jitable(forceinline=True)(function)
+
+
+def intrinsic(function: Callable[..., Any]) -> Any:
+    """A function that kernels call, given by its signature and the LLVM code to emit."""
+    return numba.extending.intrinsic(function)

@@ -1,13 +1,16 @@
 """Choosing sigma by the leave-one-out likelihood of the full sums."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from annreg.engines.exact.engine import nearest_neighbors
+from annreg.engines.exact.precision import float32_resolves
+from annreg.engines.ivf.flat import rough_neighbors
 from annreg.inputs.dataset import Dataset
-from annreg.inputs.points import pairwise_squares
+from annreg.inputs.points import pairwise_squares, squared_norms
 from annreg.runtime.runner import Runner
 
 # The likelihood's peak is broad, so a few hundred queries find it.
@@ -15,6 +18,7 @@ ALL_ROWS, SAMPLED_ROWS = 1000, 640  # Up to the first, nothing is sampled.
 # A query's partners grow with the data, as the number of rows that carry its sum does.
 ROWS_PER_NEAR, MIN_NEAR, MAX_NEAR = 1000, 32, 1000
 ROWS_PER_FAR, MAX_FAR = 50, 4000
+ROUGH_FROM_ROWS = 60_000  # On fewer, exact neighbours take less time than the rest of a job does.
 # The likelihood allows that this fraction of labels is random, whichever of these fits best.
 NOISE_LEVELS = np.array([0.01, 0.03, 0.1, 0.2, 0.4, 0.6])[:, None]
 # Squared distances this far below that of the row of this rank belong to rounded copies.
@@ -83,6 +87,15 @@ def _sample_voters(data: Dataset, rng: np.random.Generator) -> tuple[np.ndarray,
     return voters[chosen], vote[chosen] / inclusion_probability[chosen]
 
 
+def _neighbor_search(
+    data: Dataset, rows: np.ndarray
+) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
+    if len(data) < ROUGH_FROM_ROWS:
+        return nearest_neighbors
+    largest_norm = squared_norms(data.points.take(rows)).max()
+    return rough_neighbors if float32_resolves(data, largest_norm) else nearest_neighbors
+
+
 def _pairs(data: Dataset, rows: np.ndarray, rng: np.random.Generator, runner: Runner) -> _Pairs:
     """A row's partners are its nearest rows, and a random sample that stands for the rest."""
     metadata, queries, voters = data.metadata, data.metadata.take(rows[:, None]), data.voters
@@ -97,7 +110,7 @@ def _pairs(data: Dataset, rows: np.ndarray, rng: np.random.Generator, runner: Ru
         return far
 
     n_near = int(np.clip(len(data) // ROWS_PER_NEAR, MIN_NEAR, MAX_NEAR))
-    near_rows, distances = nearest_neighbors(data, rows, n_near, runner)
+    near_rows, distances = _neighbor_search(data, rows)(data, rows, n_near, runner)
     near = _Pairs(
         distances.astype(np.float64) ** 2,
         metadata.vote[near_rows] * (near_rows >= 0),

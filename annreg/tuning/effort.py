@@ -18,28 +18,30 @@ from annreg.runtime.runner import Runner
 # The target.
 AIM = 0.92  # of the tolerance, so that anyone's sample finds it met
 MARGIN = 2.5  # standard errors between a sample's mean error and that aim
-LARGE_ERROR = 10  # tolerances
+LARGE_ERROR = 12.5  # tolerances: the limit of the p99
 LARGE_FRACTION = 0.005  # of the rows may have one: half of what the p99 allows
-P99_LIMIT = 12.5  # tolerances, in the final check
+# Tolerances, in the final check. A few hundred rows say less about the tail than a pilot has.
+P99_LIMIT, P99_LIMIT_AFTER_PILOT = LARGE_ERROR, 2 * LARGE_ERROR
 MIN_RECALL = 0.5  # Outliers and duplicates are read from the neighbours.
 
-# The samples. Exact sums are dear on large data, so there few rows get them, and a larger pilot
-# sample is compared with far more careful approximate sums.
+# The samples. Sums over every row are dear on large data, so there few rows get them, and a larger
+# pilot sample is compared with sums of far more effort.
 TUNING_ROWS, LARGE_DATA_TUNING_ROWS = 504, 168
+COMPLETE_RESOLUTION = 400  # over the tolerance squared: the rounding that is left does not show
 PILOT_FROM_ROWS, PILOT_ROWS = 200_000, 4000
-PILOT_REACH, PILOT_RESOLUTION = 7.0, 4.0  # times the rough effort
+PILOT_REACH, PILOT_RESOLUTION = 8.0, 4.0  # times the rough effort
 # The rough effort should err low, since the search only goes up.
 ROUGH_AIM, ROUGH_MARGIN, ROUGH_LARGE_FRACTION = 1.3, -1, 0.03
 # The pilot measures the tail closely, so it may come nearer to the p99's one in a hundred.
-HARD_LARGE_FRACTION, PILOT_LARGE_FRACTION = 0.0065, 0.0078
+HARD_LARGE_FRACTION, PILOT_LARGE_FRACTION = 0.0056, 0.0065
 HARD_ROW_COST = 10  # Hard rows may cost this many times what the mean row may.
 MAX_REFERENCE_ERROR = 0.1  # tolerances set aside for the error of the careful sums themselves
 
 # The search.
-COARSE_STEP, FINE_STEP, HARD_ROW_STEP = 1.5, 1.3, 1.15
+COARSE_STEP, FINE_STEP, HARD_ROW_STEP = 1.5, 1.2, 1.1
 MIN_GAIN = 0.05  # A step that mends less of the shortfall may be sampling noise.
 MIN_EXTRA_COST = 0.02  # No step counts as free.
-MAX_EFFORT_PER_ROW = 100  # Beyond it, every row is already screened and scored.
+MAX_EFFORT_PER_ROW = 1000  # Beyond it, every row is already in every sum.
 
 
 class SampleSizes(NamedTuple):
@@ -53,8 +55,9 @@ def sample_sizes(n_rows: int) -> SampleSizes:
     return SampleSizes(min(TUNING_ROWS, n_rows // 2), 0)
 
 
-def meets_tolerance(accuracy: Accuracy, tolerance: float) -> bool:
-    return accuracy.mean_error <= tolerance and accuracy.p99_error <= P99_LIMIT * tolerance
+def meets_tolerance(accuracy: Accuracy, tolerance: float, sizes: SampleSizes) -> bool:
+    p99_limit = P99_LIMIT_AFTER_PILOT if sizes.pilot else P99_LIMIT
+    return accuracy.mean_error <= tolerance and accuracy.p99_error <= p99_limit * tolerance
 
 
 @dataclass(frozen=True)
@@ -117,22 +120,23 @@ def _raise_effort(
 def tune_effort(
     engine: Engine,
     rows: np.ndarray,
-    exact: KernelSums,
     pilot: np.ndarray,
     tolerance: float,
     max_cost: float,
     runner: Runner,
 ) -> Engine | None:
-    """The engine at the least effort that meets the tolerance, or None if that costs too much.
-
-    ``exact`` has the exact sums of ``rows``.
-    """
+    """The engine at the least effort that meets the tolerance, or None if that costs too much."""
+    assert engine.effort is not None
+    finest = COMPLETE_RESOLUTION / tolerance**2 / engine.effort.resolution
+    complete = engine.with_more_effort(np.inf, finest).sums_of(rows, runner)
     large, n_classes = LARGE_ERROR * tolerance, engine.problem.layout.n_classes
     if not len(pilot):
-        target = _Target(rows, exact, AIM * tolerance, MARGIN, large, LARGE_FRACTION)
+        target = _Target(rows, complete, AIM * tolerance, MARGIN, large, LARGE_FRACTION)
         return _raise_effort(engine, target, COARSE_STEP, max_cost, runner)
 
-    target = _Target(rows, exact, ROUGH_AIM * tolerance, ROUGH_MARGIN, large, ROUGH_LARGE_FRACTION)
+    target = _Target(
+        rows, complete, ROUGH_AIM * tolerance, ROUGH_MARGIN, large, ROUGH_LARGE_FRACTION
+    )
     rough = _raise_effort(engine, target, COARSE_STEP, max_cost, runner)
     if rough is None:
         return None
@@ -158,7 +162,7 @@ def tune_effort(
         return None
 
     sums = rough.sums_of(rows, runner)
-    true_errors = row_errors(sums, exact, n_classes)
+    true_errors = row_errors(sums, complete, n_classes)
     visible_errors = row_errors(sums, careful.sums_of(rows, runner), n_classes)
     hidden_error = np.clip(
         np.mean(true_errors - visible_errors), 0, MAX_REFERENCE_ERROR * tolerance

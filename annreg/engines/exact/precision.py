@@ -35,6 +35,11 @@ def _typical_gap(data: Dataset) -> float:
     return float(np.median(squares.min(axis=1)))
 
 
+def float32_resolves(data: Dataset, largest_norm: float, sigma: float = np.inf) -> bool:
+    resolved = max(FINEST_FLOAT32_SCALE * largest_norm, SMALLEST_FLOAT32_SQUARE)
+    return min(sigma, _typical_gap(data)) >= resolved
+
+
 def choose_arithmetic(
     problem: Problem, queries: Dataset, blocks: Sequence[Rows], runner: Runner
 ) -> Arithmetic:
@@ -46,8 +51,6 @@ def choose_arithmetic(
     largest_norm = max(runner.map(largest_norm_of, blocks))
     if problem.sigma < FINEST_PRODUCT_SCALES[np.dtype(precision).type] * largest_norm:
         return Arithmetic(np.float64, by_differences=True)
-    if precision == np.float32:
-        resolved = max(FINEST_FLOAT32_SCALE * largest_norm, SMALLEST_FLOAT32_SQUARE)
-        if min(problem.sigma, _typical_gap(problem.data)) < resolved:
-            precision = np.float64
+    if precision == np.float32 and not float32_resolves(problem.data, largest_norm, problem.sigma):
+        precision = np.float64
     return Arithmetic(precision, by_differences=False)

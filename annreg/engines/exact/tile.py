@@ -40,19 +40,19 @@ class TileRows(NamedTuple):
 def transposed(tile: np.ndarray) -> np.ndarray:
     """Several times faster than NumPy's copy, which moves one number at a time."""
     out = np.empty(tile.shape[::-1], tile.dtype)
-    _transpose(tile, out)
+    _transpose(tile, np.arange(len(tile)), out)
     return out
 
 
 @kernel
-def _transpose(tile: np.ndarray, out: np.ndarray) -> None:
+def _transpose(tile: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     # Two 8 × 8 patches at a time fill whole cache lines of the output.
     n_rows, n_columns = tile.shape
     whole_rows, whole_columns = n_rows - n_rows % 16, n_columns - n_columns % 8
     for first in range(0, whole_rows, 16):
         for q in range(0, whole_columns, 8):
-            transpose_patch(tile, out, first, q)
-            transpose_patch(tile, out, first + 8, q)
+            transpose_patch(tile, rows, out, first, q)
+            transpose_patch(tile, rows, out, first + 8, q)
     for j in range(n_rows):
         for q in range(whole_columns if j < whole_rows else 0, n_columns):
             out[q, j] = tile[j, q]
@@ -69,7 +69,7 @@ def add_tile(
     """Add ``vote * exp(-|q - x|² / sigma)`` to each query's sums. Overwrites the tile."""
     n_queries = tile.shape[1]
     nearest = np.full(n_queries, np.inf, tile.dtype)
-    farthest_kept = sums.squares[:, 0].copy()
+    farthest_kept = sums.squares[:, sums.n_neighbors - 1].copy()
     hit_words = np.zeros(ceil_div(n_queries, 8), np.uint64)  # a byte for each query
     tile_mass = np.zeros((len(data.classes), n_queries), tile.dtype)
     # Floats that are not negative sort as their bits do, and an integer minimum compiles better.
@@ -117,7 +117,7 @@ def _add_tile(
                 q = 8 * word + lowest_byte(flags)
                 flags &= flags - np.uint64(1)
                 keep_smallest(sums.squares, sums.neighbors, q, tile[j, q], first_row + j)
-                farthest_kept[q] = sums.squares[q, 0]
+                farthest_kept[q] = sums.squares[q, sums.n_neighbors - 1]
 
     # The tile's own sums, relative to each query's nearest voter in it.
     for j in range(n_rows):

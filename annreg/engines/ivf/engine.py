@@ -2,42 +2,73 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from annreg.arrays import is_among
 from annreg.engines.accumulator import Accumulator, inverse_bandwidth_of
-from annreg.engines.base import Engine, IndexBytes, Problem, block_size, run_blocks
+from annreg.engines.base import Engine, IndexBytes, Problem, run_blocks
 from annreg.engines.faiss_index import count_cells
 from annreg.engines.ivf import index as inverted_file
-from annreg.engines.ivf.scan import Queries, Scan, scan
-from annreg.engines.ivf.screen import Scratch
+from annreg.engines.ivf.codes import QueryCodes
+from annreg.engines.ivf.forecast import Choice, Forecast, list_visits
+from annreg.engines.ivf.quantizer import default_cell_count
+from annreg.engines.ivf.scan import Scan, name_neighbors, visit_cells
+from annreg.engines.ivf.visits import Visits, sort_visits
+from annreg.engines.lanes import LANES
 from annreg.engines.sums import KernelSums
 from annreg.inputs.dataset import Dataset
 from annreg.inputs.labels import UNLABELLED
 from annreg.inputs.options import Effort, Options
-from annreg.runtime.blocks import scatter, split_rows
+from annreg.runtime.blocks import ceil_div, scatter, split_rows, strided_sample
 from annreg.runtime.runner import Runner
 from annreg.runtime.threads import stop_if_cancelled
 
-SCANNED_ROWS = 512  # at a time: their distances to the centroids stay in the cache
-MIN_BLOCK_ROWS, MIN_NEW_BLOCK_ROWS, REFINED_BLOCK_ROWS = 256, 1024, 1024
-SAMPLE_BLOCK_ROWS = 252  # Shares a sample of a few hundred rows among the threads.
+# The more queries a block has, the more of them share each reading of a cell.
+MAX_BLOCK_ROWS, MAX_BLOCK_VALUES, MIN_BLOCK_ROWS = 16384, 6 << 20, 1024
+LEAST_BLOCKS = 8  # so that the threads finish together
+HOME_SAMPLE_ROWS = 512  # Plenty to rank any query by the weight in its home cells.
 # Tuning starts here, below what any real data has needed.
-FIRST_CELLS_REACHED, FIRST_RESOLUTION = 24, 128
+FIRST_CELLS_REACHED, FIRST_RESOLUTION = 3, 256
 # Nanoseconds on one core; only their ratios to the other engines' costs matter.
-QUERY_COST, SCREENING_COST = 8e3, 2.2
-SCORING_COST, SCORING_FEATURE_COST = 35, 0.15
-ROUTING_COST, ROUTING_FEATURE_COST = 3, 0.024
-EASY_QUERY_COST, EASY_FEATURE_COST = 35e3, 160  # with its part of the indexing
-SETUP_COST, EIGENVECTOR_COST = 2e8, 0.6  # the latter times the features cubed
+QUERY_COST, QUERY_FEATURE_COST = 3e3, 8
+PAIR_COST, PAIR_FEATURE_COST = 0.8, 0.006
+VISIT_PAIRS, MEASURED_PAIRS = 30, 25  # what a visit and a fine distance cost, in pairs
+EASY_QUERY_COST, EASY_FEATURE_COST, SETUP_COST = 12e3, 50, 1e8  # with indexing and checking
 
 
 def least_query_cost(n_rows: int, n_features: int) -> float:
-    """On easy data, with a query's part of indexing and checking."""
-    setup = SETUP_COST + EIGENVECTOR_COST * n_features**3
-    return EASY_QUERY_COST + EASY_FEATURE_COST * n_features + setup / n_rows
+    """On easy data."""
+    return EASY_QUERY_COST + EASY_FEATURE_COST * n_features + SETUP_COST / n_rows
+
+
+class _Queries(NamedTuple):
+    vectors: np.ndarray
+    homes: np.ndarray
+    label: np.ndarray
+    group: np.ndarray
+    copy: np.ndarray
+
+
+def _stored_queries(index: inverted_file.InvertedFile, rows: np.ndarray) -> _Queries:
+    vectors, records = index.stored_rows(rows)
+    return _Queries(vectors, index.homes[rows], records["label"], records["group"], records["copy"])
+
+
+def _scan_homes(
+    problem: Problem, cells: inverted_file.Cells, queries: _Queries, resolution: float
+) -> tuple[Scan, int]:
+    """They come first, to bound the neighbours and to show how dense the data is there."""
+    sums = Accumulator.empty(len(queries.homes), problem.layout, np.float32)
+    rate = inverse_bandwidth_of(problem.sigma, np.float32)
+    codes = QueryCodes.of(queries.vectors)
+    scan = Scan.prepare(cells, codes, queries.group, queries.copy, sums, rate, resolution)
+    # The nearest goes ahead, so that the others offer few neighbours.
+    rounds = np.hsplit(queries.homes, [1])
+    return scan, sum(
+        visit_cells(scan, Visits.to_whole_cells(each, len(cells.spread))) for each in rounds
+    )
 
 
 @dataclass(frozen=True)
@@ -45,6 +76,7 @@ class IvfEngine(Engine):
     method = "approx"
 
     index: inverted_file.InvertedFile
+    forecast: Forecast
     reach: float
     resolution: float
 
@@ -54,11 +86,16 @@ class IvfEngine(Engine):
     ) -> Self:
         data = problem.data
         if options.index is None:
-            n_cells = inverted_file.default_cell_count(len(data))
+            n_cells = default_cell_count(len(data), data.points.n_features)
         else:
             n_cells = count_cells(options.index, data.points.n_features)
         effort = options.effort or (FIRST_CELLS_REACHED * len(data) / n_cells, FIRST_RESOLUTION)
-        return cls(problem, inverted_file.build(data, n_cells, rng, runner), *effort)
+        index = inverted_file.build(data, n_cells, rng, runner)
+        sample = _stored_queries(
+            index, index.query_order[strided_sample(len(data), HOME_SAMPLE_ROWS)]
+        )
+        log_weights = _scan_homes(problem, index.cells, sample, FIRST_RESOLUTION)[0].log_totals()
+        return cls(problem, index, Forecast.of(index.cells, problem.sigma, log_weights), *effort)
 
     @classmethod
     def index_bytes(cls, n_features: int, options: Options) -> IndexBytes:
@@ -66,17 +103,16 @@ class IvfEngine(Engine):
 
     def leave_one_out(self, runner: Runner) -> KernelSums:
         order = self.index.query_order
-        blocks = split_rows(order, block_size(len(order), MIN_BLOCK_ROWS))
-        return run_blocks(self.block_sums, blocks, len(order), runner)
+        return run_blocks(self.block_sums, self._blocks(order), len(order), runner)
 
     def sums_of(self, rows: np.ndarray, runner: Runner) -> KernelSums:
-        parts = runner.map(self.block_sums, split_rows(rows, SAMPLE_BLOCK_ROWS))
-        return KernelSums.concatenate(list(parts))
+        blocks = self._blocks(rows, runner.n_threads, LANES)
+        return KernelSums.concatenate(list(runner.map(self.block_sums, blocks)))
 
     def predict(self, queries: Dataset, runner: Runner, with_neighbors: bool = True) -> KernelSums:
-        blocks = split_rows(np.arange(len(queries)), block_size(len(queries), MIN_NEW_BLOCK_ROWS))
-        function = partial(self.block_sums, new_points=queries)
-        return run_blocks(function, blocks, len(queries), runner)
+        homes = self.index.quantizer.assign(queries.points, runner)[0]
+        blocks = self._blocks(inverted_file.in_cell_order(homes[:, 0]))
+        return run_blocks(partial(self.new_sums, queries, homes), blocks, len(queries), runner)
 
     def after_perfect_search(self, sums: KernelSums, exact: KernelSums) -> KernelSums:
         """Adds the neighbours that were missed, each at its true weight."""
@@ -106,55 +142,54 @@ class IvfEngine(Engine):
         return replace(self, reach=self.reach * reach, resolution=self.resolution * resolution)
 
     def sums_and_cost(self, rows: np.ndarray) -> tuple[KernelSums, float]:
-        sums, work = self._scan(rows, None)
-        n_screened, n_scored = work.mean(axis=0)
+        blocks = self._blocks(rows, 1)
+        parts, work = zip(
+            *(self._scan(_stored_queries(self.index, each)) for each in blocks), strict=True
+        )
         n_features = self.problem.data.points.n_features
-        n_routed_features = min(n_features, inverted_file.ROUTING_DIMENSIONS)
-        routing = ROUTING_COST + ROUTING_FEATURE_COST * n_routed_features
-        scoring = SCORING_COST + SCORING_FEATURE_COST * n_features
-        n_cells = len(self.index.quantizer.centroids)
-        cost = QUERY_COST + n_cells * routing + n_screened * SCREENING_COST + n_scored * scoring
-        return sums, float(cost)
+        n_axes = self.index.quantizer.codes.high.shape[1]
+        cost = (
+            QUERY_COST
+            + QUERY_FEATURE_COST * n_features
+            + self.index.n_cells * (PAIR_COST + PAIR_FEATURE_COST * n_axes)
+            + sum(work) / len(rows) * (PAIR_COST + PAIR_FEATURE_COST * n_features)
+        )
+        return KernelSums.concatenate(parts), cost
 
     def refine(self, sums: KernelSums, rows: np.ndarray, factor: float, runner: Runner) -> None:
         order = self.index.query_order
         is_chosen = np.zeros(len(order), bool)
         is_chosen[rows] = True
-        blocks = split_rows(order[is_chosen[order]], REFINED_BLOCK_ROWS)
+        blocks = self._blocks(order[is_chosen[order]])
         careful = self.with_more_effort(factor, factor)
         scatter(sums, blocks, runner.stage(careful.block_sums, blocks, "Re-scoring"))
 
-    def block_sums(self, rows: np.ndarray, new_points: Dataset | None = None) -> KernelSums:
-        return self._scan(rows, new_points)[0]
+    def block_sums(self, rows: np.ndarray) -> KernelSums:
+        return self._scan(_stored_queries(self.index, rows))[0]
 
-    def _scan(self, rows: np.ndarray, new_points: Dataset | None) -> tuple[KernelSums, np.ndarray]:
-        """The sums, and how many rows were screened and scored for each query."""
-        quantizer, sigma, layout = self.index.quantizer, self.problem.sigma, self.problem.layout
-        scratch = Scratch.allocate(len(quantizer.centroids))
-        settings = (
-            inverse_bandwidth_of(sigma, np.float32),
-            float(self.reach),
-            float(self.resolution),
-        )
-        finished, work = [], []
-        for batch in split_rows(rows, layout.block_rows(SCANNED_ROWS)):
+    def new_sums(self, queries: Dataset, homes: np.ndarray, rows: np.ndarray) -> KernelSums:
+        label, _, group, copy = queries.metadata.take(rows)
+        return self._scan(_Queries(queries.points.take(rows), homes[rows], label, group, copy))[0]
+
+    def _blocks(
+        self, rows: np.ndarray, count: int = LEAST_BLOCKS, least_rows: int = MIN_BLOCK_ROWS
+    ) -> list[np.ndarray]:
+        most_rows = min(MAX_BLOCK_ROWS, MAX_BLOCK_VALUES // self.problem.data.points.n_features)
+        size = max(min(ceil_div(len(rows), count), most_rows), least_rows)
+        return split_rows(rows, self.problem.layout.block_rows(size))
+
+    def _scan(self, queries: _Queries) -> tuple[KernelSums, int]:
+        """The sums, and the work that they took, in pairs."""
+        problem, cells, n_queries = self.problem, self.index.cells, len(queries.homes)
+        scan, work = _scan_homes(problem, cells, queries, self.resolution)
+        router = self.index.quantizer.router(scan.queries)
+        choice = Choice.prepare(router, self.forecast, scan, queries.homes, self.effort)
+        visits, first = Visits.allocate(n_queries, self.index.n_cells), 0
+        while first < n_queries:
             stop_if_cancelled()
-            queries = self._queries(batch, new_points)
-            sums = Accumulator.empty(len(batch), layout, np.float32)
-            work.append(np.empty((len(batch), 2), np.int64))
-            cells, centroids = self.index.cells, quantizer.sketched_centroids
-            scan(Scan(cells, centroids, queries, sums, scratch, *settings), work[-1])
-            finished.append(sums.finish(queries.records["label"], sigma, layout))
-        return KernelSums.concatenate(finished), np.concatenate(work)
-
-    def _queries(self, rows: np.ndarray, new_points: Dataset | None) -> Queries:
-        quantizer, cells = self.index.quantizer, self.index.cells
-        if new_points is None:
-            positions = self.index.position[rows]
-            packed, records = cells.packed[positions], cells.records[positions]
-        else:
-            vectors = new_points.points.take(rows) - quantizer.origin
-            packed, records = inverted_file.pack(vectors, new_points.metadata.take(rows))
-        vectors = packed * records["step"][:, None]
-        sketched = vectors @ quantizer.directions
-        return Queries(packed, records, sketched, quantizer.centroid_squares(vectors))
+            first, n_visits = list_visits(choice, first, visits)
+            sort_visits(visits, n_visits)
+            work += visit_cells(scan, visits) + VISIT_PAIRS * n_visits
+        name_neighbors(scan)
+        work += MEASURED_PAIRS * int(scan.states["n_measured"].sum())
+        return scan.sums.finish(queries.label, problem.sigma, problem.layout), work

@@ -1,168 +1,50 @@
-"""The inverted file: rows sorted into k-means cells, in two compact forms.
-
-Each row has a 256-bit sketch, the signs of its offset from its cell's centroid, for screening,
-and an int16 copy for scoring.
-"""
+"""The inverted file: rows sorted into k-means cells, and stored in two bytes a feature."""
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from annreg.engines.ivf.kmeans import find_centroids
+from annreg.engines.ivf import codes as coding
+from annreg.engines.ivf.codes import CHUNK, Codes
+from annreg.engines.ivf.quantizer import Quantizer
 from annreg.inputs.dataset import Dataset, RowMetadata
-from annreg.inputs.points import Points, squared_norms
-from annreg.runtime.blocks import batches, gather, strided_sample
-from annreg.runtime.jit import inlined, kernel
+from annreg.inputs.reading import row_blocks
+from annreg.runtime.blocks import batches
+from annreg.runtime.jit import kernel
 from annreg.runtime.runner import Runner
 
-SKETCH_BITS = 256  # Four popcounts a row.
-SKETCH_WORDS = SKETCH_BITS // 64
-ROUTING_DIMENSIONS = 128  # With fewer, more cells have to be visited; more only cost time.
-MOST_CELLS = 1 << 14  # The scan keeps a cell's number in the low bits of its distance.
-# Cells number 1.4 √rows. Every row is compared with every centroid, so past a million rows the
-# count grows more slowly.
-CELLS_PER_ROOT, MILLION, SLOW_GROWTH, MIN_CELL_ROWS = 1.4, 1e6, 0.35, 32
-TRAINING_ROWS_PER_CELL = 40  # Rough cells serve well.
-ORIGIN_ROWS, COVARIANCE_ROWS = 1024, 8192
-PACKED_LENGTH = 32000  # Just under 2**15, so that dot products are exact in int32.
-SMALLEST_STEP = 1e-30  # for a row at the origin
-BLOCK_ROWS, ASSIGNED_ROWS, PACKED_ROWS = 16384, 256, 1024  # The last two stay in the cache.
 ORDERED_ROWS = 1 << 20  # at a time: results that reach a file in no order are written many times
-CHUNK = 1024  # rows of a cell that are screened at a time
-# All that scoring needs beside a row's vector, in half a cache line. The vector is packed * step,
-# and norm is the squared length of packed.
+SMALLEST_SQUARE = 1e-36  # Logarithms are needed.
 RECORD = np.dtype(
     [
-        ("step", "f4"),
-        ("norm", "i4"),
         ("row", "i4"),
         ("label", "i4"),
-        ("vote", "f8"),
         ("group", "i4"),
         ("copy", "i4"),
-    ],
-    align=True,
+        ("vote", "f4"),
+        ("priority", "f4"),  # The earlier rows of its cell are a sample in which none counts less.
+        ("origin", "i2"),  # that of its cell
+        ("slot", "i2"),  # A chunk's classes are numbered as they appear in it.
+        ("slot_class", "i4"),  # the class of the slot whose number is this row's place in its chunk
+    ]
 )
 
 
-class Quantizer(NamedTuple):
-    """What is learned from a sample: the cells, and the directions that sketches use."""
-
-    origin: np.ndarray
-    axes: np.ndarray  # leading principal axes, which span the centroids
-    centroids: np.ndarray  # in the coordinates of axes
-    directions: np.ndarray
-    sketched_centroids: np.ndarray  # in the coordinates of directions
-
-    def centroid_squares(self, vectors: np.ndarray) -> np.ndarray:
-        """Squared distances from vectors, taken relative to the origin, to every centroid."""
-        lifted = np.ones((len(vectors), self.centroids.shape[1]), np.float32)
-        lifted[:, :-2] = vectors @ self.axes
-        lifted[:, -1] = squared_norms(vectors)
-        return lifted @ self.centroids.T
-
-
 class Cells(NamedTuple):
-    """Per-row arrays are sorted by cell, and in random order within each."""
+    """Per-row arrays are sorted by cell, and by falling priority within each."""
 
     starts: np.ndarray
-    spread: np.ndarray  # each cell's mean squared radius
-    sketch: np.ndarray  # word × row, so that the screening loop vectorises
-    radius: np.ndarray  # distance from the cell's centroid
-    packed: np.ndarray
-    records: np.ndarray  # RECORD records
-    exponentials: (
-        np.ndarray
-    )  # Exp(1) draws; a row is sampled if its own exceeds -log(its probability)
-
-
-def row_bytes(n_features: int) -> int:
-    return 2 * n_features + SKETCH_BITS // 4 + RECORD.itemsize
-
-
-def default_cell_count(n_rows: int) -> int:
-    root = min(n_rows**0.5, MILLION**0.5 * (n_rows / MILLION) ** SLOW_GROWTH)
-    return max(1, int(min(CELLS_PER_ROOT * root, n_rows / MIN_CELL_ROWS)))
-
-
-def train(points: Points, n_cells: int, rng: np.random.Generator, runner: Runner) -> Quantizer:
-    size = min(len(points), n_cells * TRAINING_ROWS_PER_CELL)
-    sample = points.take(np.sort(rng.choice(len(points), size, replace=False)))
-    origin = np.median(sample[strided_sample(size, ORIGIN_ROWS)], axis=0)
-    sample -= origin
-    some = sample[strided_sample(size, COVARIANCE_ROWS)]
-    principal = np.linalg.eigh(some.T @ some)[1][:, ::-1]
-    axes = np.ascontiguousarray(principal[:, :ROUTING_DIMENSIONS])
-    centroids = find_centroids(sample @ axes, n_cells, rng, runner)
-
-    # A random rotation spreads the variance evenly over the bits.
-    kept = principal[:, : 2 * SKETCH_BITS]
-    rotation = np.linalg.qr(rng.standard_normal(2 * [max(kept.shape[1], SKETCH_BITS)]))[0]
-    directions = kept @ rotation[: kept.shape[1], :SKETCH_BITS].astype(np.float32)
-    norms = squared_norms(centroids)
-    lifted = np.column_stack([-2 * centroids, norms, np.ones_like(norms)])
-    return Quantizer(origin, axes, lifted, directions, centroids @ (axes.T @ directions))
-
-
-@inlined
-def sketch_signs(
-    vector: np.ndarray, centroid: np.ndarray, flags: np.ndarray, sketch: np.ndarray
-) -> None:
-    """The bits of ``vector > centroid``, by way of one byte each in ``flags``."""
-    for bit in range(len(vector)):
-        flags[bit] = vector[bit] > centroid[bit]
-    eights = flags.view(np.uint64)
-    for word in range(SKETCH_WORDS):
-        bits = np.uint64(0)
-        for place in range(8):
-            bits |= eights[8 * word + place] << np.uint64(place)
-        sketch[word] = bits
-
-
-@kernel
-def _sketch_rows(
-    sketched: np.ndarray,
-    centroids: np.ndarray,
-    cell: np.ndarray,
-    flags: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for i in range(len(cell)):
-        sketch_signs(sketched[i], centroids[cell[i]], flags, out[i])
-
-
-def pack(vectors: np.ndarray, metadata: RowMetadata) -> tuple[np.ndarray, np.ndarray]:
-    """The vectors as int16 rows of one length, and their records."""
-    length = np.sqrt(squared_norms(vectors))
-    step = np.maximum(length / np.float32(PACKED_LENGTH), np.float32(SMALLEST_STEP))
-    scaled = vectors / step[:, None]
-    packed = np.rint(scaled, out=scaled).astype(np.int16)
-    records = np.zeros(len(packed), RECORD)
-    records["step"], records["norm"] = step, np.einsum("ij,ij->i", packed, packed, dtype=np.int32)
-    for name, values in metadata._asdict().items():
-        records[name] = values
-    return packed, records
-
-
-def _assign(points: Points, quantizer: Quantizer, rows: slice) -> tuple[np.ndarray, ...]:
-    """Each row's nearest and second nearest cells, its radius and its sketch."""
-    cell, second = np.empty((2, rows.stop - rows.start), np.int16)
-    radius = np.empty(len(cell), np.float32)
-    sketch, flags = np.empty((len(cell), SKETCH_WORDS), np.uint64), np.empty(SKETCH_BITS, np.uint8)
-    for part in batches(len(cell), ASSIGNED_ROWS):
-        vectors = points.take(slice(rows.start + part.start, rows.start + part.stop))
-        vectors -= quantizer.origin
-        squares = quantizer.centroid_squares(vectors)
-        cell[part] = squares.argmin(axis=1)
-        nearest = np.arange(len(squares)), cell[part]
-        radius[part] = np.sqrt(np.maximum(squares[nearest], 0))
-        squares[nearest] = np.inf
-        second[part] = squares.argmin(axis=1)
-        sketched = vectors @ quantizer.directions
-        _sketch_rows(sketched, quantizer.sketched_centroids, cell[part], flags, sketch[part])
-    return cell, second, radius, sketch
+    spread: np.ndarray  # each cell's typical squared radius
+    step: np.ndarray  # and its rows' typical step
+    votes: np.ndarray  # their total
+    n_voters: np.ndarray  # They come first.
+    origin: np.ndarray  # Which of the origins its rows are stored relative to.
+    origins: np.ndarray  # zero, and then the centroids of the cells that are tight
+    codes: Codes
+    records: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -170,45 +52,125 @@ class InvertedFile:
     quantizer: Quantizer
     cells: Cells
     position: np.ndarray  # of each data row in the cells' order
-    query_order: np.ndarray  # similar rows together, which keeps the processor's cache warm
+    homes: np.ndarray  # of each data row
+    query_order: np.ndarray
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.cells.spread)
+
+    def stored_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The vectors and records of rows of the data."""
+        cells, positions = self.cells, self.position[rows]
+        records = cells.records.take(positions)
+        vectors = np.empty((len(rows), cells.origins.shape[1]), np.float32)
+        coding.decode(
+            cells.codes, positions, cells.origins, records["origin"].astype(np.int32), vectors
+        )
+        return vectors, records
+
+
+def in_cell_order(cell: np.ndarray) -> np.ndarray:
+    """Queries that share a cell go on to visit the same others."""
+    parts = [
+        rows.start + np.argsort(cell[rows], kind="stable")
+        for rows in batches(len(cell), ORDERED_ROWS)
+    ]
+    return np.concatenate(parts, dtype=np.int32)
+
+
+def row_bytes(n_features: int) -> int:
+    return 2 * coding.code_width(n_features) + coding.SCALES.itemsize + RECORD.itemsize
+
+
+def _typical(values: np.ndarray, cell: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The geometric mean in each cell, which a wild row does not upset."""
+    logs = np.bincount(cell, np.log(np.maximum(values, SMALLEST_SQUARE)), len(sizes))
+    return np.exp(logs / np.maximum(sizes, 1)).astype(np.float32)
+
+
+def _sampling_order(
+    cell: np.ndarray, starts: np.ndarray, votes: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows by cell and priority, and those priorities.
+
+    A priority is a vote over a uniform number (Duffield, Lund and Thorup 2007). With equal votes,
+    the first m of n rows then count for n / m each.
+    """
+    row = rng.permutation(len(cell)).astype(np.int32)
+    row = row[np.argsort(cell[row], kind="stable")]
+    priority = np.empty(len(row), np.float32)
+    for start, stop in pairwise(np.unique(starts)):
+        members = row[start:stop]
+        priorities = votes[members] * len(members) / np.maximum(np.arange(len(members)), 0.5)
+        order = np.argsort(-priorities, kind="stable")
+        row[start:stop], priority[start:stop] = members[order], priorities[order]
+    return row, priority
+
+
+@kernel
+def _fill_records(
+    records: np.ndarray,
+    starts: np.ndarray,
+    origin: np.ndarray,
+    row: np.ndarray,
+    priority: np.ndarray,
+    metadata: RowMetadata,
+    slot_of_class: np.ndarray,
+) -> None:
+    for cell in range(len(starts) - 1):
+        for first in range(starts[cell], starts[cell + 1], CHUNK):
+            n_slots = 0
+            for at in range(first, min(first + CHUNK, starts[cell + 1])):
+                record, i = records[at], row[at]
+                record.row, record.label, record.vote = i, metadata.label[i], metadata.vote[i]
+                record.group, record.copy = metadata.group[i], metadata.copy[i]
+                label = max(record.label, 0)
+                slot = slot_of_class[label]
+                if slot >= n_slots or records[first + slot].slot_class != label:
+                    slot, n_slots = n_slots, n_slots + 1
+                    slot_of_class[label], records[first + slot].slot_class = slot, label
+                record.slot, record.priority, record.origin = slot, priority[at], origin[cell]
+
+
+def _origins(centroids: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A cell that bytes about zero would not resolve is stored about its own centroid."""
+    variance = coding.ROUNDING_VARIANCE * (abs(centroids).max(axis=1) / coding.QUERY_LEVELS) ** 2
+    is_tight = spread < coding.resolved_variances(centroids.shape[1]) * variance
+    origins = np.vstack([np.zeros_like(centroids[0]), centroids[is_tight]])
+    return (np.cumsum(is_tight) * is_tight).astype(np.int32), origins
 
 
 def build(data: Dataset, n_cells: int, rng: np.random.Generator, runner: Runner) -> InvertedFile:
-    n_rows, workspace = len(data), runner.workspace
-    n_cells = min(n_cells, n_rows, MOST_CELLS)
-    learn = partial(train, data.points, n_cells, rng.spawn(1)[0], runner)
-    quantizer = Quantizer(*runner.once(learn))
-    blocks = batches(n_rows, BLOCK_ROWS)
-    parts = runner.stage(partial(_assign, data.points, quantizer), blocks, "Sorting into cells")
-    cell, second, radius, sketch = gather(n_rows, blocks, parts, workspace)
+    points, votes, n_rows = data.points, data.metadata.vote, len(data)
+    quantizer = Quantizer.train(points, n_cells, rng.spawn(1)[0], runner)
+    homes, square = quantizer.assign(points, runner)
+    cell = homes[:, 0].copy()
+    sizes = np.bincount(cell, minlength=len(quantizer.centroids))
+    starts, spread = np.concatenate([[0], np.cumsum(sizes)]), _typical(square, cell, sizes)
+    origin, origins = _origins(quantizer.centroids, spread)
 
-    row = rng.permutation(n_rows).astype(np.int32)
-    row = row[np.argsort(cell[row], kind="stable")]
+    row, priority = _sampling_order(cell, starts, votes, rng)
     position = np.empty_like(row)
     position[row] = np.arange(n_rows, dtype=np.int32)
-    sizes = np.bincount(cell, minlength=n_cells)
-    shared = runner.cluster is not None
-    cells = Cells(
-        starts=np.concatenate([[0], np.cumsum(sizes)]),
-        spread=(np.bincount(cell, radius**2, n_cells) / np.maximum(sizes, 1)).astype(np.float32),
-        sketch=workspace.empty((SKETCH_WORDS, n_rows), np.uint64, shared=shared),
-        radius=radius[row],
-        packed=workspace.empty((n_rows, data.points.n_features), np.int16, shared=shared),
-        records=workspace.empty((n_rows,), RECORD, shared=shared),
-        exponentials=rng.standard_exponential(2 * CHUNK, np.float32),
-    )
+    empty = partial(runner.workspace.empty, shared=runner.cluster is not None)
+    codes, records = Codes.allocate(n_rows, points.n_features, empty), empty((n_rows,), RECORD)
+    slot_of_class = np.zeros(data.n_classes, np.int32)
+    _fill_records(records, starts, origin, row, priority, data.metadata, slot_of_class)
 
     def store(rows: slice) -> None:
-        to = position[rows]
-        vectors = data.points.take(rows)
-        vectors -= quantizer.origin
-        cells.packed[to], cells.records[to] = pack(vectors, data.metadata.take(rows))
-        cells.records["row"][to] = np.arange(rows.start, rows.stop)
-        cells.sketch[:, rows] = sketch[row[rows]].T
+        coding.encode(points.take(rows), origins, origin[cell[rows]], position[rows], codes)
 
-    runner.run(store, batches(n_rows, PACKED_ROWS), "Packing")
-    query_order = [
-        rows.start + np.lexsort((second[rows], cell[rows]))
-        for rows in batches(n_rows, ORDERED_ROWS)
-    ]
-    return InvertedFile(quantizer, cells, position, np.concatenate(query_order, dtype=np.int32))
+    runner.run(store, row_blocks(points.raw), "Packing")
+    cells = Cells(
+        starts,
+        spread,
+        step=_typical(codes.scales["step"], cell[row], sizes),
+        votes=np.bincount(cell, votes, len(sizes)).astype(np.float32),
+        n_voters=np.bincount(cell[votes > 0], minlength=len(sizes)),
+        origin=origin,
+        origins=origins,
+        codes=codes,
+        records=records,
+    )
+    return InvertedFile(quantizer, cells, position, homes, in_cell_order(cell))

@@ -1,6 +1,7 @@
-"""Lloyd's k-means on NumPy's products and the runner's threads.
+"""Lloyd's k-means on 8-bit products and the runner's threads.
 
-The k-means of FAISS and of scikit-learn run on OpenMP, which can crash beside PyTorch on macOS.
+The k-means of FAISS and of scikit-learn are several times slower, and run on OpenMP, which can
+crash beside PyTorch on macOS.
 """
 
 from functools import partial
@@ -8,35 +9,37 @@ from functools import partial
 import numpy as np
 import scipy.sparse
 
-from annreg.inputs.points import squared_norms
-from annreg.runtime.blocks import batches
+from annreg.engines.ivf.codes import Codes
+from annreg.engines.ivf.routing import nearest_cells
+from annreg.runtime.blocks import split_rows
 from annreg.runtime.runner import Runner
 
-ITERATIONS = 5  # Rough cells serve as well as converged ones.
-BLOCK_ROWS = 512  # Their distances to the centroids stay in the cache.
+BLOCK_ROWS = 2048
+ITERATIONS = 4  # Rough cells serve nearly as well as converged ones.
 
 
-def _nearest(
-    vectors: np.ndarray, centroids: np.ndarray, half_norms: np.ndarray, rows: slice
-) -> np.ndarray:
-    closeness = vectors[rows] @ centroids.T
-    closeness -= half_norms
-    return closeness.argmax(axis=1)
+def cell_means(vectors: np.ndarray, cell: np.ndarray, n_cells: int) -> np.ndarray:
+    shares = (1 / np.bincount(cell)[cell]).astype(vectors.dtype)
+    columns = np.arange(len(cell) + 1)
+    return scipy.sparse.csc_array((shares, cell, columns), (n_cells, len(cell))) @ vectors
 
 
-def find_centroids(
+def find_cells(
     vectors: np.ndarray, n_cells: int, rng: np.random.Generator, runner: Runner
 ) -> np.ndarray:
-    n_rows = len(vectors)
-    centroids = vectors[rng.choice(n_rows, n_cells, replace=False)]
+    """Each vector's cell."""
+
+    def assign(centroids: np.ndarray) -> np.ndarray:
+        nearest = partial(nearest_cells, Codes.of(centroids))
+        return np.concatenate(list(runner.map(nearest, split_rows(vectors, BLOCK_ROWS))))[:, 0]
+
+    cell = assign(vectors[rng.choice(len(vectors), n_cells, replace=False)])
     for _ in range(ITERATIONS):
-        nearest = partial(_nearest, vectors, centroids, squared_norms(centroids) / 2)
-        cell = np.concatenate(list(runner.map(nearest, batches(n_rows, BLOCK_ROWS))))
-        sizes = np.bincount(cell, minlength=n_cells)
-        shares = (1 / sizes[cell]).astype(vectors.dtype)
-        means = scipy.sparse.csr_array((shares, (cell, np.arange(n_rows))), (n_cells, n_rows))
-        centroids = means @ vectors
+        centroids, is_empty = (
+            cell_means(vectors, cell, n_cells),
+            np.bincount(cell, minlength=n_cells) == 0,
+        )
         # An empty cell starts again at a random row, which most likely splits a large cell.
-        is_empty = sizes == 0
-        centroids[is_empty] = vectors[rng.choice(n_rows, is_empty.sum(), replace=False)]
-    return centroids
+        centroids[is_empty] = vectors[rng.choice(len(vectors), is_empty.sum(), replace=False)]
+        cell = assign(centroids)
+    return cell

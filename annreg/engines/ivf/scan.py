@@ -1,249 +1,352 @@
-"""Approximate sums for one query at a time. docs/approximation.md gives the reasoning.
+"""Adding cells to the sums of the queries that visit them. docs/approximation.md has the method.
 
-Cells are visited nearest first. A row whose sketch says that it matters is scored; a lighter one
-is scored with a probability that follows its estimated weight, and counts for 1/probability rows.
-The cells that are not visited are sampled in the same way, from their centroids' distances.
+Each cell meets its visitors a panel at a time. Every pair gets a rough distance. It gets a fine one
+if it is too close for bytes to resolve, or so heavy that its rounding would show.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from annreg.engines.accumulator import HEADROOM, Accumulator, lower_shift
-from annreg.engines.ivf.index import CHUNK, MOST_CELLS, Cells, sketch_signs
-from annreg.engines.ivf.screen import (
-    FETCH_AHEAD,
-    MOST_PASSED,
-    Scratch,
-    Thresholds,
-    estimate,
-    fetch_sketches,
-    fetch_vector,
-    pick,
-    threshold_for,
+from annreg.engines.ivf.codes import (
+    CHUNK,
+    Panel,
+    QueryCodes,
+    fill_panel,
+    fine_square,
+    multiply_chunk,
+    resolved_variances,
+    rough_squares,
+    round_query,
+    rounding_variance,
 )
-from annreg.engines.primitives import decay, keep_smallest
+from annreg.engines.ivf.index import Cells
+from annreg.engines.ivf.visits import N_DEPTHS, Visits, rows_at_depth
+from annreg.engines.lanes import (
+    CACHE_LINE,
+    LANES,
+    aligned,
+    filled,
+    load,
+    lowest_bit,
+    square_root,
+    store,
+    true_lanes,
+    where,
+)
+from annreg.engines.primitives import (
+    bound_on_smallest,
+    decay,
+    keep_smallest,
+    prefetch,
+    rough_log,
+)
 from annreg.inputs.exclusion import is_excluded
 from annreg.runtime.jit import inlined, kernel
 
 f32 = np.float32
-# Standard error of a squared distance from sketches, as a share of the two radii's product.
-SKETCH_NOISE = 0.1
-# A sampled row adds at most this many times 1/resolution of the sum on behalf of others.
-MOST_EXTRA = 4.0
-# This share of what it adds goes to the classes of the near misses, which are known, not its own.
-POOLED = 0.75
-LEAST_REACH = 0.03
-# A cell's rows weigh more on average than a row at their mean distance does: by this exponent.
-FAR_ALLOWANCE = 3.0
+INFINITY = f32(np.inf)
+MARGIN = 2.0  # standard errors of a rough distance
+# These two are over the root of the resolution, so that their errors shrink as sampling error does.
+# A row is measured if its rounding exceeds this part of the heaviest row's weight.
+MOST_ROUNDING = 1.0
+# A sampled row adds at most this part of the sum on behalf of others. That slight bias removes a
+# third of the error.
+MOST_EXTRA = 0.2
+PREFETCHED_BYTES = 1024  # at most; the processor then follows on by itself
+STATE = np.dtype(
+    [
+        ("group", "i4"),
+        ("copy", "i4"),
+        ("farthest", "f4"),  # the squared distance of the last neighbour so far
+        ("nearest", "f4"),  # and of the nearest voter
+        ("shift", "f4"),
+        ("total", "f4"),  # relative to the shift, and over exp(HEADROOM)
+        ("expected_total", "f4"),  # once all cells are in
+        ("n_measured", "i4"),  # rows that got a fine distance
+    ]
+)
 
 
-class Queries(NamedTuple):
-    packed: np.ndarray
-    records: np.ndarray
-    sketched: np.ndarray
-    centroid_squares: np.ndarray
+class Visitors(NamedTuple):
+    """What the panel's queries bring to a cell, one value for each lane."""
+
+    query: np.ndarray
+    n_rows: np.ndarray  # that it takes from the start of the cell
+    group: np.ndarray
+    copy: np.ndarray
+    least_vote: np.ndarray  # that a sampled row counts for
+    scale: np.ndarray  # 1 / the probability of the visit
+    farthest: np.ndarray
+    nearest: np.ndarray
+    shift: np.ndarray
+    total: np.ndarray
+    expected_total: np.ndarray
+    measuring_limit: np.ndarray  # the rough distance under which a row needs a fine one
 
 
 class Scan(NamedTuple):
     cells: Cells
-    centroids: np.ndarray  # sketched
-    queries: Queries
+    queries: QueryCodes
+    states: np.ndarray
     sums: Accumulator
-    scratch: Scratch
-    inverse_bandwidth: float
-    reach: float
-    resolution: float
+    inverse_bandwidth: np.float32
+    most_rounding: np.float32
+    most_extra: np.float32
+    panel: Panel
+    visitors: Visitors
+    squares: np.ndarray  # place in the chunk × lane
+    slot_mass: np.ndarray  # slot × lane
+    marked: np.ndarray  # places in the chunk, each with a bit for the lanes that it is near
 
+    @staticmethod
+    def prepare(
+        cells: Cells,
+        queries: QueryCodes,
+        group: np.ndarray,
+        copy: np.ndarray,
+        sums: Accumulator,
+        inverse_bandwidth: float,
+        resolution: float,
+    ) -> "Scan":
+        states = aligned((len(group),), STATE)
+        states["group"], states["copy"] = group, copy
+        for distance in ("farthest", "nearest", "shift"):
+            states[distance] = np.inf
+        visitors = Visitors(*aligned((4, LANES), np.int32), *aligned((8, LANES), f32))
+        squares, slot_mass = aligned((2, CHUNK, LANES), f32)
+        limits = (f32(part / resolution**0.5) for part in (MOST_ROUNDING, MOST_EXTRA))
+        scratch = Panel.allocate(queries), visitors, squares, slot_mass, np.empty(CHUNK, np.int64)
+        return Scan(cells, queries, states, sums, f32(inverse_bandwidth), *limits, *scratch)
 
-class Running(NamedTuple):
-    """One query's sums so far, relative to its shift."""
-
-    total: float
-    moment: float  # sum of weight × squared distance
-    pool: float  # the part of the total that has no class yet
-    scored: int
-
-
-@inlined
-def _is_excluded(record: np.void, query: np.void) -> bool:
-    return is_excluded(record.group, record.copy, query.group, query.copy)
-
-
-@inlined
-def _measure(state: Scan, q: int, count: int) -> float:
-    """Squared distances to the picked rows; returns that of the nearest voter."""
-    packed, asked, query = state.cells.packed, state.queries.packed, state.queries.records[q]
-    picked, step = state.scratch.picked, np.float64(query.step)
-    norm, nearest = step * step * query.norm, np.inf
-    for i in range(count):
-        if i + FETCH_AHEAD < count:
-            fetch_vector(state.cells, picked[i + FETCH_AHEAD])
-        j, dot = picked[i], np.int32(0)
-        for feature in range(packed.shape[1]):
-            dot = np.int32(dot + np.int32(packed[j, feature]) * np.int32(asked[q, feature]))
-        record = state.cells.records[j]
-        its_step = np.float64(record.step)
-        square = norm + its_step * (its_step * record.norm - 2 * step * dot)
-        square = square if square > 1e-14 * norm else 0.0
-        square = np.inf if _is_excluded(record, query) else square
-        state.scratch.square[i] = square
-        nearest = min(nearest, square if record.vote > 0 else np.inf)
-    return nearest
+    def log_totals(self) -> np.ndarray:
+        """Of each query's sum so far."""
+        shift = self.states["shift"].astype(np.float64)
+        with np.errstate(divide="ignore"):
+            return np.log(self.states["total"]) + HEADROOM - shift * self.inverse_bandwidth
 
 
 @inlined
-def _score(state: Scan, q: int, count: int, running: Running, pooled: float) -> Running:
-    """Add the picked rows to query q. Each stands for 1/probability rows, up to a cap."""
-    sums, scratch, nearest = state.sums, state.scratch, _measure(state, q, count)
-    total, moment, pool, scored = running
-    if (sums.shift[q] - nearest) * state.inverse_bandwidth > HEADROOM:
-        factor = lower_shift(sums, q, nearest, state.inverse_bandwidth)
-        total, moment, pool = total * factor, moment * factor, pool * factor
-    shift, most_extra = sums.shift[q], MOST_EXTRA / state.resolution * total
-    for i in range(count):
-        exponent = (scratch.square[i] - shift) * state.inverse_bandwidth + HEADROOM
-        scratch.weight[i] = decay(f32(max(exponent, 0.0)))
-    for i in range(count):
-        record, square = state.cells.records[scratch.picked[i]], scratch.square[i]
-        if square < sums.squares[q, 0]:
-            keep_smallest(sums.squares, sums.neighbors, q, f32(square), record.row)
-        if record.vote > 0 and square < np.inf:
-            weight = record.vote * scratch.weight[i] * np.exp(HEADROOM)
-            extra = min(weight * (scratch.inverse_probability[i] - f32(1)), most_extra)
-            sums.class_mass[q, np.uint32(record.label)] += weight + (1 - pooled) * extra
-            total, moment = total + weight + extra, moment + (weight + extra) * square
-            pool += pooled * extra
-    return Running(total, moment, pool, scored + count)
-
-
-@inlined
-def _threshold(state: Scan, q: int, running: Running) -> float:
-    """The squared distance at which a row holds 1/resolution of the sum."""
-    return state.sums.shift[q] - np.log(running.total / state.resolution) / state.inverse_bandwidth
-
-
-@inlined
-def _share_pool(
-    state: Scan, q: int, pool: float, n_passed: int, threshold: float, temperature: float
-) -> None:
-    """Give the pool to the near misses' classes, by their estimated weights."""
-    passed, weights, query = (
-        state.scratch.passed,
-        state.scratch.passed_estimate,
-        state.queries.records[q],
+def _prefetch_rows(array: np.ndarray, row: int, count: int = 1) -> None:
+    start, size = (
+        array.ctypes.data + row * array.strides[0],
+        min(count * array.strides[0], PREFETCHED_BYTES),
     )
-    for i in range(n_passed):
-        weights[i] = decay(max(weights[i] - f32(threshold), f32(0)) / f32(temperature))
-    total = 0.0
-    for i in range(n_passed):
-        record = state.cells.records[passed[i]]
-        weights[i] *= 0.0 if _is_excluded(record, query) else record.vote
-        total += weights[i]
-    for i in range(n_passed):
-        if weights[i] > 0:
-            state.sums.class_mass[q, np.uint32(state.cells.records[passed[i]].label)] += (
-                pool / total * weights[i]
-            )
+    for line in range(np.intp(start) // CACHE_LINE, np.intp(start + size - 1) // CACHE_LINE + 1):
+        prefetch(line * CACHE_LINE)
 
 
 @inlined
-def _next_key(keys: np.ndarray, floor: int) -> int:
-    """The smallest key of at least ``floor``; 2**32 or more if there is none."""
-    gap = np.uint32(0xFFFFFFFF)
-    for cell in range(len(keys)):
-        gap = min(gap, np.uint32(keys[cell] - np.uint32(floor)))
-    return np.int64(floor) + np.int64(gap)
+def _admit(scan: Scan, cell: int, visits: np.ndarray, n_lanes: int) -> None:
+    """Put the first visits into the lanes."""
+    cells, visitors, panel = scan.cells, scan.visitors, scan.panel
+    start, size = cells.starts[cell], cells.starts[cell + 1] - cells.starts[cell]
+    for lane in range(LANES):
+        visit = visits[min(lane, n_lanes - 1)]
+        query, n_rows = np.uintp(visit.query), rows_at_depth(size, visit.depth)
+        state = scan.states[query]
+        visitors.query[lane], visitors.n_rows[lane] = query, n_rows if lane < n_lanes else 0
+        visitors.least_vote[lane] = cells.records[start + n_rows].priority if n_rows < size else 0
+        visitors.scale[lane], visitors.total[lane] = visit.scale, state.total
+        visitors.expected_total[lane] = state.expected_total
+        visitors.group[lane], visitors.copy[lane] = state.group, state.copy
+        visitors.farthest[lane], visitors.nearest[lane] = state.farthest, state.nearest
+        visitors.shift[lane], panel.codes[lane] = state.shift, query
+    if cells.origin[cell]:
+        for lane in range(n_lanes):
+            panel.codes[lane] = len(scan.states) + lane
+            origin = cells.origins[cells.origin[cell]]
+            round_query(scan.queries, visitors.query[lane], origin, panel.codes[lane])
+    fill_panel(panel, scan.queries)
+    for lane in range(n_lanes):
+        _prefetch_rows(scan.sums.class_mass, visitors.query[lane])
+        if not visits[lane].depth:
+            _prefetch_rows(scan.sums.squares, visitors.query[lane])
+            _prefetch_rows(scan.sums.neighbors, visitors.query[lane])
+    for ahead in range(n_lanes, min(n_lanes + LANES, len(visits))):
+        _prefetch_rows(scan.queries.words, visits[ahead].query)
+        _prefetch_rows(scan.states, visits[ahead].query)
+        _prefetch_rows(scan.queries.scales, visits[ahead].query)
 
 
 @inlined
-def _visit_near(state: Scan, q: int) -> tuple[Running, int, int]:
-    """The sums over the nearest cells, the rows screened, and the first unvisited key."""
-    cells, scratch, heaps = state.cells, state.scratch, state.sums.squares
-    running, threshold, temperature = Running(0.0, 0.0, 0.0, 0), np.inf, 0.0
-    key, screened, n_picked, n_passed, pooled = _next_key(scratch.keys, 0), 0, 0, 0, POOLED
-    neighbor_slack = np.log2(state.resolution / 512) / 2
-    while key < 2**32:
-        cell = key % MOST_CELLS
-        square = max(state.queries.centroid_squares[q, cell], f32(0))
-        # A query whose votes come from much closer than the next cell can stop early.
-        if running.total > 0 and heaps[q, 0] < np.inf:
-            closeness = running.moment / running.total / (square + 1e-30)
-            if screened >= state.reach * max(closeness * closeness, LEAST_REACH):
-                break
-        fetch_sketches(cells, cells.starts[cell])
-        sketch_signs(state.queries.sketched[q], state.centroids[cell], scratch.hits, scratch.sketch)
-        key, noise = (
-            _next_key(scratch.keys, key + 1),
-            SKETCH_NOISE * np.sqrt(square * cells.spread[cell]),
-        )
-        temperature = 1 / state.inverse_bandwidth + noise / 2
-        for start in range(cells.starts[cell], cells.starts[cell + 1], CHUNK):
-            count = min(CHUNK, cells.starts[cell + 1] - start)
-            estimate(cells, start, count, f32(np.sqrt(square)), scratch)
-            # The likeliest rows of the first chunk go ahead, to set the thresholds for the rest.
-            for is_first_pass in range(1 if screened == 0 else 0, -1, -1):
-                if n_picked:  # Scored only now, so that their vectors have had time to arrive.
-                    running = _score(state, q, n_picked, running, pooled)
-                    threshold = _threshold(state, q, running)
-                sure, even = f32(heaps[q, 0] + neighbor_slack * noise), f32(threshold + noise / 2)
-                if is_first_pass:
-                    sure, even = (
-                        threshold_for(scratch.estimate, count, heaps.shape[1] + 8),
-                        f32(-np.inf),
-                    )
-                pooled, thresholds = (
-                    POOLED if n_passed < MOST_PASSED else 0.0,
-                    Thresholds(sure, even, f32(temperature)),
-                )
-                n_picked, n_passed = pick(cells, start, count, thresholds, scratch, n_passed)
-            screened += count
-    running = _score(state, q, n_picked, running, pooled)
-    _share_pool(state, q, running.pool, n_passed, _threshold(state, q, running), temperature)
-    return running, screened, key
+def _fill_squares(scan: Scan, first: int, count: int, n_before: int) -> Any:
+    """Rough distances, infinite for the pairs that are left out. Returns each lane's least."""
+    visitors, records, scales = scan.visitors, scan.cells.records, scan.cells.codes.scales
+    _prefetch_rows(records, first, count)
+    _prefetch_rows(scales, first, count)
+    terms = multiply_chunk(scan.panel, scan.cells.codes, first, count)
+    group, copy = load(visitors.group, 0), load(visitors.copy, 0)
+    n_wanted, least = load(visitors.n_rows, 0) - n_before, filled(INFINITY)
+    for place in range(count):
+        record = records[np.uintp(first + place)]
+        is_out = is_excluded(group, copy, record.group, record.copy) | (n_wanted <= place)
+        rough = rough_squares(scan.panel, terms, place, scales[np.uintp(first + place)])
+        square = where(is_out, INFINITY, rough)
+        store(scan.squares, place, square)
+        least = min(square, least)
+    return least
 
 
 @inlined
-def _sample_far(state: Scan, q: int, running: Running, floor: int) -> Running:
-    """Score the first rows of each unvisited cell, which are a random sample of it."""
-    starts, scratch, inclusion_probability = (
-        state.cells.starts,
-        state.scratch,
-        state.scratch.inclusion_probability,
+def _least(squares: np.ndarray, count: int) -> Any:
+    least = filled(INFINITY)
+    for place in range(count):
+        least = min(load(squares, place), least)
+    return least
+
+
+@inlined
+def _limits(scan: Scan, cell: int, count: int, nearest: Any) -> Any:
+    """Sets the measuring limit. Returns the rough distance under which a row needs any care."""
+    visitors, n_features = scan.visitors, scan.queries.vectors.shape[1]
+    farthest = load(visitors.farthest, 0)
+    if true_lanes(farthest == INFINITY):
+        in_chunk = bound_on_smallest(scan.squares, count, scan.sums.n_neighbors)
+        farthest = where(farthest == INFINITY, in_chunk, farthest)
+    variance = rounding_variance(scan.panel, scan.cells.step[cell])
+
+    def error_at(square: Any) -> Any:
+        """Even a copy seems as far away as its rounding is long."""
+        floor = variance * n_features
+        return square_root(variance) * square_root(square + floor) * 2 + floor * 0.25
+
+    nearest = min(nearest, load(visitors.nearest, 0))
+    error = error_at(nearest)
+    felt_error = min(error * scan.inverse_bandwidth, 1) / scan.most_rounding
+    heavy = nearest + rough_log(felt_error) / scan.inverse_bandwidth + error * MARGIN
+    maybe_neighbor = where(farthest == 0, 0, farthest + error_at(farthest) * MARGIN)
+    unresolved = min(maybe_neighbor, variance * resolved_variances(n_features))
+    measuring_limit = max(where(nearest < INFINITY, heavy, 0), unresolved)
+    store(visitors.measuring_limit, 0, measuring_limit)
+    return max(measuring_limit, farthest)
+
+
+@inlined
+def _fine_square(scan: Scan, position: int, query: int) -> float:
+    origin = scan.cells.origins[scan.cells.records[position].origin]
+    return fine_square(scan.cells.codes, position, origin, scan.queries.vectors[query])
+
+
+@inlined
+def _take_near_rows(scan: Scan, first: int, count: int, limit: Any) -> None:
+    """Measure the rows under the limit if need be, and offer them as neighbours."""
+    visitors, sums, n_marked = scan.visitors, scan.sums, 0
+    for place in range(count):  # Without a branch, which would be a coin toss.
+        lanes = true_lanes(load(scan.squares, place) < limit)
+        scan.marked[np.uintp(n_marked)] = place << LANES | lanes
+        n_marked += lanes != 0
+    for mark in scan.marked[:n_marked]:
+        place, lanes = np.uintp(mark >> LANES), mark & (1 << LANES) - 1
+        position = np.uintp(first) + place
+        while lanes:
+            lane, lanes = np.uintp(lowest_bit(lanes)), lanes & lanes - 1
+            query = np.uintp(visitors.query[lane])
+            if scan.squares[place, lane] < visitors.measuring_limit[lane]:
+                scan.squares[place, lane] = _fine_square(scan, position, query)
+                scan.states[query].n_measured += 1
+            keep_smallest(sums.squares, sums.neighbors, query, scan.squares[place, lane], position)
+            visitors.farthest[lane] = sums.squares[query, np.uintp(sums.n_neighbors - 1)]
+
+
+@inlined
+def _note_nearest(scan: Scan, nearest: Any) -> None:
+    """Lower the shifts that the weights would outgrow."""
+    visitors, rate = scan.visitors, scan.inverse_bandwidth
+    store(visitors.nearest, 0, min(nearest, load(visitors.nearest, 0)))
+    lanes = true_lanes((load(visitors.shift, 0) - nearest) * rate > HEADROOM)
+    while lanes:
+        lane, lanes = lowest_bit(lanes), lanes & lanes - 1
+        square = visitors.shift[lane] = visitors.nearest[lane]
+        factor = lower_shift(scan.sums, visitors.query[lane], square, rate)
+        visitors.total[lane] *= factor
+        visitors.expected_total[lane] *= factor
+
+
+@inlined
+def _add_weights(scan: Scan, first: int, n_voters: int, n_lanes: int) -> None:
+    visitors, records, rate = scan.visitors, scan.cells.records, scan.inverse_bandwidth
+    shift, total, n_slots = load(visitors.shift, 0), load(visitors.total, 0), 0
+    least_vote, scale = load(visitors.least_vote, 0), load(visitors.scale, 0)
+    most_extra = where(
+        total == 0, INFINITY, max(load(visitors.expected_total, 0), total) * scan.most_extra
     )
-    level, expected = (
-        f32(_threshold(state, q, running) + FAR_ALLOWANCE / state.inverse_bandwidth),
-        f32(0),
-    )
-    for cell in range(len(inclusion_probability)):
-        typical = state.queries.centroid_squares[q, cell] + state.cells.spread[cell]
-        fraction = decay(max(typical - level, f32(0)) * f32(state.inverse_bandwidth))
-        inclusion_probability[cell] = fraction if scratch.keys[cell] >= floor else f32(0)
-    for cell in range(len(inclusion_probability)):
-        expected += inclusion_probability[cell] * f32(np.int32(starts[cell + 1] - starts[cell]))
-    thinning = min(1.0, state.resolution / (expected + 1e-30))
+    has_samples = true_lanes((least_vote > 0) | (scale > 1))
+    for place in range(n_voters):
+        record = records[np.uintp(first + place)]
+        kernel_value = decay(max(0, (load(scan.squares, place) - shift) * rate + HEADROOM))
+        weight = kernel_value * record.vote
+        if has_samples:
+            extra_votes = max(least_vote, record.vote) * scale - record.vote
+            weight += min(kernel_value * extra_votes, most_extra)
+        store(scan.slot_mass, record.slot, load(scan.slot_mass, record.slot) + weight)
+        total, n_slots = total + weight, max(n_slots, record.slot + 1)
+    store(visitors.total, 0, total)
+    for slot in range(n_slots):
+        label = np.uintp(records[np.uintp(first + slot)].slot_class)
+        for lane in range(n_lanes):
+            mass = scan.slot_mass[slot, lane] * np.exp(HEADROOM)
+            scan.sums.class_mass[np.uintp(visitors.query[lane]), label] += mass
+        store(scan.slot_mass, slot, f32(0))
 
-    due, n_picked = scratch.keys[0] * 0.6180339887498949 % 1, 0  # an arbitrary start
-    for cell in range(len(inclusion_probability) if due + expected >= 1 else 0):
-        due += thinning * inclusion_probability[cell] * (starts[cell + 1] - starts[cell])
-        if due >= 1:
-            for j in range(starts[cell], min(starts[cell] + int(due), starts[cell + 1])):
-                scratch.picked[n_picked] = j
-                scratch.inverse_probability[n_picked] = 1 / (thinning * inclusion_probability[cell])
-                n_picked += 1
-                if n_picked == CHUNK:
-                    running, n_picked = _score(state, q, n_picked, running, 0.0), 0
-            due -= int(due)
-    return _score(state, q, n_picked, running, 0.0)
+
+@inlined
+def _add_chunk(scan: Scan, cell: int, n_before: int, count: int, n_lanes: int) -> None:
+    first = scan.cells.starts[cell] + n_before
+    n_voters = min(scan.cells.n_voters[cell] - n_before, count)
+    least = _fill_squares(scan, first, count, n_before)
+    nearest = least if n_voters == count else _least(scan.squares, n_voters)
+    limit = _limits(scan, cell, count, nearest)
+    if true_lanes(least < limit):
+        _take_near_rows(scan, first, count, limit)
+        nearest = _least(scan.squares, n_voters)
+    _note_nearest(scan, nearest)
+    _add_weights(scan, first, n_voters, n_lanes)
+
+
+@inlined
+def _dismiss(scan: Scan, n_lanes: int) -> int:
+    """Store what the visitors have gained. Returns how many rows they took."""
+    visitors, n_pairs = scan.visitors, 0
+    for lane in range(n_lanes):
+        state = scan.states[np.uintp(visitors.query[lane])]
+        state.farthest, state.nearest = visitors.farthest[lane], visitors.nearest[lane]
+        state.shift, state.total = visitors.shift[lane], visitors.total[lane]
+        state.expected_total = visitors.expected_total[lane]
+        n_pairs += visitors.n_rows[lane]
+    return n_pairs
 
 
 @kernel
-def scan(state: Scan, work: np.ndarray) -> None:
-    """Fill the sums, and count each query's screened and scored rows in ``work``."""
-    keys, centroid_squares = state.scratch.keys, state.queries.centroid_squares
-    for q in range(len(work)):
-        for cell in range(len(keys)):
-            bits = f32(max(centroid_squares[q, cell], f32(0))).view(np.uint32)
-            keys[cell] = bits & np.uint32(2**32 - MOST_CELLS) | np.uint32(cell)
-        running, screened, floor = _visit_near(state, q)
-        work[q, 0], work[q, 1] = screened, _sample_far(state, q, running, floor).scored
+def visit_cells(scan: Scan, visits: Visits) -> int:
+    """Make the visits, which are sorted. Returns the number of pairs that they asked for."""
+    n_pairs = 0
+    for cell in range(len(scan.cells.spread)):
+        start, stop = visits.starts[cell * N_DEPTHS], visits.starts[(cell + 1) * N_DEPTHS]
+        for first_visit in range(start, stop, LANES):
+            n_lanes = min(LANES, stop - first_visit)
+            _admit(scan, cell, visits.in_order[first_visit : visits.starts[-1]], n_lanes)
+            n_rows = scan.visitors.n_rows[0]  # The deepest visit comes first.
+            for n_before in range(0, n_rows, CHUNK):
+                _add_chunk(scan, cell, n_before, min(CHUNK, n_rows - n_before), n_lanes)
+            n_pairs += _dismiss(scan, n_lanes)
+    return n_pairs
+
+
+@kernel
+def name_neighbors(scan: Scan) -> None:
+    """After the last visit: their fine distances, and their rows in place of their positions."""
+    squares, neighbors, cells = scan.sums.squares, scan.sums.neighbors, scan.cells
+    for query in range(len(neighbors)):
+        for rank in range(neighbors.shape[1]):
+            if query + 1 < len(neighbors):
+                coming = neighbors[query + 1, rank]
+                for array in (cells.codes.high, cells.codes.low):
+                    _prefetch_rows(array, coming)
+                _prefetch_rows(cells.codes.scales, coming)
+                _prefetch_rows(cells.records, coming)
+            if neighbors[query, rank] >= 0:
+                position = np.uintp(neighbors[query, rank])
+                squares[query, rank] = _fine_square(scan, position, query)
+                neighbors[query, rank] = cells.records[position].row

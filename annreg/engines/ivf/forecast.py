@@ -1,0 +1,201 @@
+"""Choosing the cells that each query visits after its homes, by the weight that they seem to hold.
+
+A cell's score is a squared distance, and each of its rows seems to weigh ``exp(-score * rate)``.
+Scores are only compared with each other, so a poor forecast costs time and not accuracy.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from annreg.engines.accumulator import inverse_bandwidth_of
+from annreg.engines.ivf.index import Cells
+from annreg.engines.ivf.routing import Router, route
+from annreg.engines.ivf.scan import Scan
+from annreg.engines.ivf.visits import LEAST_ROWS, N_DEPTHS, Visits
+from annreg.engines.lanes import (
+    LANES,
+    aligned,
+    convert,
+    filled,
+    load,
+    lowest_bit,
+    reinterpret,
+    store,
+    true_lanes,
+    where,
+)
+from annreg.engines.primitives import bound_on_smallest, rough_decay, rough_log
+from annreg.inputs.options import Effort
+from annreg.runtime.jit import inlined, kernel
+
+f32 = np.float32
+INFINITY = f32(np.inf)
+# A wide cell's rows are further off on average, but more of them come close.
+SPREAD_SHARE = 0.3
+SHARPNESS = 1.2  # A sample's variance falls off faster with distance than its weight does.
+# A cell that merits a sample of this part of it is taken whole, since sampling adds variance.
+WHOLE_FROM = 0.25
+# Where a query's home cells hold little weight, one overlooked row can outweigh all that was found.
+# So its reach follows this power of the fraction of queries that find less, down to this fraction.
+REACH_POWER, LONELIEST_FRACTION = -1.25, 0.06
+N_POOLS = 256  # The nearest cells are ranked by the least score of so many sets of cells.
+MAX_RESOLUTION = 1e20  # Keeps float32 finite.
+CERTAIN = 1 << 24  # Chances add up as integers, which is faster.
+SCRAMBLER = 0x9E3779  # the golden ratio in those bits
+
+
+class Forecast(NamedTuple):
+    offsets: np.ndarray  # A score is the squared distance from the cell's centroid, plus this.
+    least_samples: np.ndarray  # how many of the smallest sample each cell holds, and at least one
+    rate: np.float32
+    home_log_weights: np.ndarray  # that a sample of the queries found, sorted
+
+    @staticmethod
+    def of(cells: Cells, sigma: float, home_log_weights: np.ndarray) -> "Forecast":
+        sizes, n_features = np.diff(cells.starts), cells.origins.shape[1]
+        # From afar, a Gaussian cell acts as one row under a kernel that is widened by its variance.
+        spread = np.quantile(cells.spread, 0.5, weights=sizes, method="inverted_cdf")
+        rate = SHARPNESS * inverse_bandwidth_of(sigma + 2 * float(spread) / n_features, f32)
+        offsets = np.where(sizes > 0, SPREAD_SHARE * cells.spread, INFINITY)
+        least_samples = np.maximum(sizes / LEAST_ROWS, 1).astype(f32)
+        return Forecast(offsets, least_samples, f32(rate), np.sort(home_log_weights))
+
+
+def _pools_reached(forecast: Forecast, scan: Scan, reach: float) -> np.ndarray:
+    """For each query, in how many pools the nearest cells lie that it takes whatever they weigh."""
+    sampled, n_cells = forecast.home_log_weights, len(forecast.offsets)
+    lonelier = np.maximum(
+        np.searchsorted(sampled, scan.log_totals()) / len(sampled), LONELIEST_FRACTION
+    )
+    fraction = np.minimum(reach * (2 * lonelier) ** REACH_POWER / scan.cells.starts[-1], 1)
+    n_pools = min(N_POOLS, n_cells)
+    return np.ceil(n_pools * (1 - (1 - fraction) ** (n_cells / n_pools))).astype(np.int32)
+
+
+class Choice(NamedTuple):
+    """The choice of cells for a block of queries."""
+
+    router: Router  # Its squares become scores, and then weights.
+    forecast: Forecast
+    votes: np.ndarray  # of each cell
+    homes: np.ndarray
+    states: np.ndarray  # of the scan, which learns here what total to expect
+    pools_reached: np.ndarray
+    resolution: np.float32
+    pools: np.ndarray  # scratch, as are the rest
+    lanes: np.ndarray
+    marked: np.ndarray  # cells, each with a bit for the lanes that visit it
+
+    @staticmethod
+    def prepare(
+        router: Router, forecast: Forecast, scan: Scan, homes: np.ndarray, effort: Effort
+    ) -> "Choice":
+        reached = np.pad(_pools_reached(forecast, scan, effort.reach), (0, LANES))
+        settings = (
+            scan.cells.votes,
+            homes,
+            scan.states,
+            reached,
+            f32(min(effort.resolution, MAX_RESOLUTION)),
+        )
+        pools, lanes = aligned((N_POOLS, LANES), f32), aligned((2, LANES), f32)
+        return Choice(
+            router, forecast, *settings, pools, lanes, np.empty(len(router.squares), np.int64)
+        )
+
+
+@inlined
+def _score_cells(choice: Choice, first: int) -> tuple[Any, Any]:
+    """Returns each lane's least score, and that which its reach ends at."""
+    scores, least = choice.router.squares, filled(INFINITY)
+    for pool in range(N_POOLS):
+        store(choice.pools, pool, INFINITY)
+    for cell in range(len(scores)):
+        score, pool = (
+            load(scores, cell) + choice.forecast.offsets[cell],
+            np.uintp(cell) % np.uintp(N_POOLS),
+        )
+        store(scores, cell, score)
+        store(choice.pools, pool, min(score, load(choice.pools, pool)))
+        least = min(score, least)
+    n_reached = load(choice.pools_reached, first // LANES)
+    return least, bound_on_smallest(choice.pools, min(N_POOLS, len(scores)), n_reached)
+
+
+@inlined
+def _weigh_cells(choice: Choice, least: Any, reach_end: Any) -> Any:
+    """A row's weight in each cell, negated within the reach. Returns the weight of all rows."""
+    weights, total = choice.router.squares, filled(f32(0))
+    for cell in range(len(weights)):
+        score = load(weights, cell)
+        weight = rough_decay((score - least) * choice.forecast.rate)
+        store(weights, cell, where(score < reach_end, weight * -1, weight))
+        total += weight * choice.votes[cell]
+    return total
+
+
+@inlined
+def _set_homes_aside(choice: Choice, first: int, n_lanes: int, total: Any) -> None:
+    """What they held, against what they seemed to, also tells what total to expect."""
+    weights, totals = choice.router.squares, choice.lanes[0]
+    store(totals, 0, total)
+    for lane in range(n_lanes):
+        state, at_home = choice.states[first + lane], f32(0)
+        for home in choice.homes[first + lane]:
+            at_home += abs(weights[home, lane]) * choice.votes[home]
+            weights[home, lane] = 0
+        state.expected_total = state.total * totals[lane] / at_home if at_home else 0
+
+
+@inlined
+def _fraction_and_chance(choice: Choice, cell: int, sampling_rate: Any) -> tuple[Any, Any]:
+    """The part of the cell that each lane's sample should be, and the probability of a visit."""
+    weight = load(choice.router.squares, cell)
+    fraction = weight * sampling_rate
+    fraction = where((weight < 0) | (fraction > WHOLE_FROM), 1, fraction)
+    return fraction, min(fraction * choice.forecast.least_samples[cell], 1)
+
+
+@inlined
+def _mark_cells(choice: Choice, n_lanes: int, sampling_rate: Any) -> int:
+    """A lane visits a cell whenever its chances have added up to one more. Returns their number."""
+    # The start is arbitrary, but the query's own.
+    due, n_marked = reinterpret(sampling_rate, np.int32) * SCRAMBLER, 0
+    for cell in range(len(choice.marked)):
+        chance = _fraction_and_chance(choice, cell, sampling_rate)[1]
+        due = (due & CERTAIN - 1) + convert(chance * CERTAIN, np.int32)
+        lanes = true_lanes(due >= CERTAIN) & (1 << n_lanes) - 1
+        choice.marked[np.uintp(n_marked)] = cell << LANES | lanes
+        n_marked += lanes != 0
+    return n_marked
+
+
+@inlined
+def _list_panel(choice: Choice, first: int, listed: np.ndarray, count: int) -> int:
+    n_lanes, depths, scales = route(choice.router, first), choice.lanes[0], choice.lanes[1]
+    least, reach_end = _score_cells(choice, first)
+    total = _weigh_cells(choice, least, reach_end)
+    _set_homes_aside(choice, first, n_lanes, total)
+    sampling_rate = min(choice.resolution / total, MAX_RESOLUTION)
+    for mark in choice.marked[: _mark_cells(choice, n_lanes, sampling_rate)]:
+        cell, lanes = mark >> LANES, mark & (1 << LANES) - 1
+        fraction, chance = _fraction_and_chance(choice, cell, sampling_rate)
+        store(depths, 0, min(0.5 - rough_log(fraction) * (1 / np.log(2)), N_DEPTHS - 1))
+        store(scales, 0, 1 / chance)
+        while lanes:
+            lane, lanes = np.uintp(lowest_bit(lanes)), lanes & lanes - 1
+            visit = listed[np.uintp(count)]
+            visit.query, visit.cell = first + np.intp(lane), cell
+            visit.depth, visit.scale = depths[lane], scales[lane]
+            count += 1
+    return count
+
+
+@kernel
+def list_visits(choice: Choice, first: int, visits: Visits) -> tuple[int, int]:
+    """For as many queries as there is room for. Returns the next query, and the number listed."""
+    count = 0
+    while first < len(choice.homes) and count + choice.router.squares.size <= len(visits.listed):
+        first, count = first + LANES, _list_panel(choice, first, visits.listed, count)
+    return first, count

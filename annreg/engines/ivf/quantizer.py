@@ -1,0 +1,116 @@
+"""The cells that rows are sorted into, learned from a sample."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from annreg.engines.ivf.codes import Codes, QueryCodes
+from annreg.engines.ivf.kmeans import cell_means, find_cells
+from annreg.engines.ivf.routing import MOST_CELLS, Router, nearest_cells
+from annreg.inputs.points import Points, squared_norms
+from annreg.runtime.blocks import batches, ceil_div, gather, split_rows, strided_sample
+from annreg.runtime.runner import Runner
+
+# Every row is compared with every centroid, so past a million rows the count grows more slowly.
+CELLS_PER_ROOT, MILLION, SLOW_GROWTH, MIN_CELL_ROWS = 3.6, 1e6, 0.2, 128
+MANY_FEATURES = 32  # With fewer, a cell borders on few others, and larger cells serve as well.
+TRAINING_ROWS_PER_CELL = 32
+CELLS_PER_REGION = 16  # Cells are numbered region by region, so that a block's queries are alike.
+# Cells divide the leading principal subspace, of a third of the features within these bounds. That
+# costs a tenth more pairs, and pays if it saves more products with centroids than it makes itself.
+FEATURES_PER_AXIS, MIN_AXES, MAX_AXES = 3, 128, 256
+AXIS_COST = 8  # in centroids: float32 products, and the further pairs
+SUBSPACE_ROWS, SUBSPACE_ITERATIONS = 8192, 3
+BLOCK_ROWS, CACHED_ROWS, AVERAGED_CELLS = 16384, 512, 64
+
+
+def default_cell_count(n_rows: int, n_features: int) -> int:
+    root = min(n_rows**0.5, MILLION**0.5 * (n_rows / MILLION) ** SLOW_GROWTH)
+    per_root = CELLS_PER_ROOT * min(n_features / MANY_FEATURES, 1) ** 0.5
+    return max(1, int(min(per_root * root, n_rows / MIN_CELL_ROWS)))
+
+
+def _principal_axes(
+    points: Points, rows: np.ndarray, n_cells: int, rng: np.random.Generator
+) -> np.ndarray:
+    """By subspace iteration. There are none where projecting would not pay."""
+    n_features = points.n_features
+    count = int(np.clip(n_features // FEATURES_PER_AXIS, MIN_AXES, MAX_AXES))
+    if n_cells * (1 - count / n_features) < AXIS_COST * count:
+        return np.empty((n_features, 0), np.float32)
+    # As directions, so that a wild row counts like any other.
+    some = points.take(rows, np.float64)
+    some /= np.sqrt(squared_norms(some) + np.finfo(np.float64).tiny)[:, None]
+    some, axes = some.astype(np.float32), rng.standard_normal((n_features, count), np.float32)
+    for _ in range(SUBSPACE_ITERATIONS):
+        axes = np.linalg.qr(some.T @ (some @ axes))[0]
+    # A random rotation spreads the variance evenly over the bytes.
+    return axes @ np.linalg.qr(rng.standard_normal((count, count), np.float32))[0]
+
+
+def _project(axes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return vectors @ axes if axes.size else vectors
+
+
+def _learn(
+    points: Points, n_cells: int, rng: np.random.Generator, runner: Runner
+) -> tuple[np.ndarray, np.ndarray]:
+    size = min(len(points), n_cells * TRAINING_ROWS_PER_CELL)
+    rows = np.sort(rng.choice(len(points), size, replace=False))
+    axes = _principal_axes(points, rows[strided_sample(size, SUBSPACE_ROWS)], n_cells, rng)
+    sample = runner.map(
+        lambda block: _project(axes, points.take(block)), split_rows(rows, CACHED_ROWS)
+    )
+    cell = find_cells(np.concatenate(list(sample)), n_cells, rng, runner)
+
+    # The centroids in all the features. Cells that ended up empty are left out.
+    order, sizes = np.argsort(cell, kind="stable"), np.bincount(cell)
+    members = np.split(rows[order], np.cumsum(sizes[sizes > 0])[:-1])
+
+    def centroids_of(cells: slice) -> np.ndarray:
+        sizes = [len(each) for each in members[cells]]
+        cell = np.repeat(np.arange(len(sizes)), sizes)
+        return cell_means(points.take(np.concatenate(members[cells])), cell, len(sizes))
+
+    centroids = np.concatenate(
+        list(runner.map(centroids_of, batches(len(members), AVERAGED_CELLS)))
+    )
+    region = find_cells(
+        _project(axes, centroids), ceil_div(len(members), CELLS_PER_REGION), rng, runner
+    )
+    return axes, centroids[np.argsort(region, kind="stable")]
+
+
+@dataclass(frozen=True)
+class Quantizer:
+    axes: np.ndarray
+    centroids: np.ndarray
+    codes: Codes  # of the centroids, in the coordinates of the axes
+
+    @classmethod
+    def train(cls, points: Points, n_cells: int, rng: np.random.Generator, runner: Runner) -> Self:
+        n_cells = min(n_cells, len(points), MOST_CELLS)
+        axes, centroids = runner.once(partial(_learn, points, n_cells, rng, runner))
+        return cls(axes, centroids, Codes.of(_project(axes, centroids)))
+
+    def router(self, queries: QueryCodes) -> Router:
+        if self.axes.size:
+            queries = QueryCodes.of(queries.vectors @ self.axes)
+        return Router.prepare(self.codes, queries)
+
+    def assign(self, points: Points, runner: Runner) -> list[np.ndarray]:
+        """Each row's home cells, and its squared distance from the first one's centroid."""
+        blocks = batches(len(points), BLOCK_ROWS)
+        parts = runner.stage(partial(self._assign_block, points), blocks, "Sorting into cells")
+        return gather(len(points), blocks, parts, runner.workspace)
+
+    def _assign_block(self, points: Points, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        homes, squares = [], []
+        for start in range(rows.start, rows.stop, CACHED_ROWS):
+            vectors = points.take(slice(start, min(start + CACHED_ROWS, rows.stop)))
+            homes.append(nearest_cells(self.codes, _project(self.axes, vectors)))
+            vectors -= self.centroids[homes[-1][:, 0]]
+            squares.append(squared_norms(vectors))
+        return np.concatenate(homes), np.concatenate(squares)
