@@ -48,4 +48,5 @@ def largest_of_rows(
 def is_among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     """For each int32 of ``values``, whether the same row of ``others`` holds it."""
     row_offsets = np.arange(len(values), dtype=np.int64)[:, None] << 32
-    return np.isin(values + row_offsets, others + row_offsets)
+    wanted, held = values + row_offsets, (np.sort(others) + row_offsets).ravel()
+    return held[np.searchsorted(held, wanted).clip(max=len(held) - 1)] == wanted

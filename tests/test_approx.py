@@ -79,8 +79,8 @@ def test_sigma_from_rough_neighbours(monkeypatch):
     X, y = blobs(6000, 40, 8, separation=0.4)
     X, y = np.vstack([X, X[:2000]]), np.r_[y, y[:2000]]
     exact = loo_posterior(X, y, effort=Effort(1, 1)).sigma
-    monkeypatch.setattr(bandwidth, "ROUGH_FROM_ROWS", 0)
-    assert loo_posterior(X, y, effort=Effort(1, 1)).sigma == pytest.approx(exact, rel=0.07)
+    monkeypatch.setattr(bandwidth, "ROUGH_FROM_VALUES", 0)
+    assert loo_posterior(X, y, effort=Effort(1, 1)).sigma == pytest.approx(exact, rel=0.01)
 
 
 def test_the_pilot_sample_of_large_data(monkeypatch):

@@ -34,8 +34,8 @@ def test_a_rows_own_label_is_no_part_of_the_evidence_about_it(noisy, runner):
     def features(y):
         engine, rng = engine_for(noisy[0], y, runner), np.random.default_rng(0)
         data = engine.problem.data
-        fitted = Queries(data, engine.leave_one_out(runner), Folds.draw(data.metadata, 10, rng))
-        classifiers = Classifiers.fit(data, fitted.folds, rng, runner)
+        fitted = Queries.of(data, engine.leave_one_out(runner), Folds.draw(data.metadata, 10, rng))
+        classifiers = Classifiers.fit(fitted, rng, runner)
         return classifiers.evidence(fitted, np.array([0])).features[..., :-1]
 
     y = noisy[1]
@@ -49,7 +49,7 @@ def test_scores_rows_that_it_was_not_fitted_on(noisy, runner):
     model = pickle.loads(pickle.dumps(findings.model))
 
     new = engine.problem.data.new_points(X[1000:], y[1000:].astype(np.int32))
-    queries = Queries(new, engine.predict(new, runner), Folds.of_new_rows(500, count_folds(new)))
+    queries = Queries.of(new, engine.predict(new, runner), Folds.of_new_rows(500, count_folds(new)))
     outlier_z = OutlierModel.fit(findings.sums).z_scores(queries.sums)
     verdicts = Scorer.prepare(model, queries, outlier_z, np.zeros(500, bool), NO_ROWS).score_all(
         runner

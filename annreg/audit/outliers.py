@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from annreg.engines.sums import KernelSums
-from annreg.runtime.blocks import batches, strided_sample
+from annreg.runtime.blocks import strided_sample
+from annreg.runtime.jit import kernel
 
 NEAREST = 8  # A stray handful of rows is still isolated.
 SMALLEST_ISOLATION = 1e-30  # Its logarithm is needed.
@@ -15,26 +16,39 @@ ONE_SIGMA_QUANTILE = 0.84
 MIN_SPREAD = 0.02  # of log distances, so that a regular grid has no outliers
 
 
-def _mean_where(values: np.ndarray, exists: np.ndarray) -> np.ndarray:
-    """Of each row; 0 for a row in which nothing exists."""
-    return values.sum(axis=1, where=exists) / np.maximum(exists.sum(axis=1), 1)
+@kernel
+def _mean_of_nearest(distances: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        total, count = 0.0, 0
+        for distance in distances[row, :NEAREST]:
+            if distance < np.inf:
+                total, count = total + distance, count + 1
+        out[row] = max(total / max(count, 1), SMALLEST_ISOLATION)
+
+
+@kernel
+def _mean_excess(
+    own: np.ndarray, fitted: np.ndarray, neighbors: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(out)):
+        total, count = 0.0, 0
+        for neighbor in neighbors[row, :NEAREST]:
+            if neighbor >= 0:
+                total, count = total + own[row] - fitted[neighbor], count + 1
+        out[row] = total / max(count, 1)
 
 
 def _isolation(sums: KernelSums) -> np.ndarray:
     """The mean distance to the nearest rows."""
     isolation = np.empty(sums.n_rows, np.float32)
-    for rows in batches(len(isolation)):
-        near = sums.distances[rows, :NEAREST]
-        isolation[rows] = _mean_where(near, np.isfinite(near))
-    return np.maximum(isolation, SMALLEST_ISOLATION)
+    _mean_of_nearest(sums.distances, isolation)
+    return isolation
 
 
 def _beyond_neighbors(own: np.ndarray, fitted: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
     """Each row's log isolation, less the mean of its neighbours'."""
     excess = np.empty_like(own)
-    for rows in batches(len(own)):
-        near = neighbors[rows, :NEAREST]
-        excess[rows] = _mean_where(own[rows, None] - fitted[near], near >= 0)
+    _mean_excess(own, fitted, neighbors, excess)
     return excess
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy.sparse
 
+from annreg.cleaning.features import RowFeatures
 from annreg.cleaning.folds import Folds
 from annreg.inputs.dataset import Dataset
 from annreg.runtime.blocks import split_rows
@@ -47,13 +48,16 @@ class LinearFit(NamedTuple):
 @dataclass(frozen=True)
 class TrainingSample:
     data: Dataset
+    features: RowFeatures  # of all the data
     rows: np.ndarray
     weights: np.ndarray
     fold: np.ndarray  # of each of these rows
     n_folds: int
 
     @classmethod
-    def draw(cls, data: Dataset, folds: Folds, rng: np.random.Generator) -> Self:
+    def draw(
+        cls, data: Dataset, features: RowFeatures, folds: Folds, rng: np.random.Generator
+    ) -> Self:
         """A sample of the voters in which small classes keep all their rows."""
         voters = data.voters[folds.may_train[data.voters]]
         label = data.metadata.label[voters]
@@ -66,7 +70,9 @@ class TrainingSample:
         weights = data.metadata.vote[rows] / sampling_rate.clip(max=1)[label[is_drawn]]
         # The penalties assume that a distinct row weighs about 1.
         weights *= len(np.unique(data.metadata.copy[rows])) / weights.sum()
-        return cls(data, rows, weights.astype(np.float32), folds.of_row[rows], folds.n_folds)
+        return cls(
+            data, features, rows, weights.astype(np.float32), folds.of_row[rows], folds.n_folds
+        )
 
     def cross_fit(
         self,

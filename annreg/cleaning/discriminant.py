@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from annreg.cleaning.cross_fitting import LinearFit, Moments, TrainingSample
-from annreg.inputs.points import Points
+from annreg.inputs.points import Points, column_medians, squared_norms
 from annreg.runtime.blocks import strided_sample
 from annreg.runtime.runner import Runner
 
@@ -47,16 +47,22 @@ class Discriminant:
     def fit(cls, training: TrainingSample, rng: np.random.Generator, runner: Runner) -> Self:
         points = training.data.points
         rows = training.rows[strided_sample(len(training.rows), SCALE_ROWS)]
-        sample = _with_lengths(points).take(rows, np.float64)
-        centre, n_features = np.median(sample, axis=0), points.n_features
-        deviation = np.median(np.linalg.norm(sample - centre, axis=1)) / np.sqrt(n_features) or 1.0
+        sample = _with_lengths(points).take(rows)
+        centre, n_features = column_medians(sample), points.n_features
+        deviation = (
+            np.sqrt(np.median(squared_norms((sample - centre).astype(np.float64))) / n_features)
+            or 1.0
+        )
         projection = None
         if n_features > MAX_FEATURES:
             projection = rng.standard_normal((n_features, MAX_FEATURES), np.float32)
             projection /= n_features**0.5
         scale = np.float32(min(1 / deviation, MAX_SCALE))
-        unfitted = cls(centre.astype(np.float32), scale, projection, [])
-        fits = training.cross_fit(partial(unfitted.features, points), solve_discriminant, runner)
+        unfitted = cls(centre, scale, projection, [])
+        training.features.keep_if_few(unfitted, runner)
+        fits = training.cross_fit(
+            partial(training.features.of, unfitted), solve_discriminant, runner
+        )
         return replace(unfitted, fits=fits)
 
     def features(self, points: Points, rows: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from annreg.cleaning import discriminant, ridge
 from annreg.cleaning.cross_fitting import TrainingSample
 from annreg.cleaning.discriminant import Discriminant
+from annreg.cleaning.features import RowFeatures
 from annreg.cleaning.folds import Folds
 from annreg.cleaning.ridge import KernelRidge
 from annreg.engines.sums import KernelSums
@@ -31,7 +32,12 @@ class Queries:
     data: Dataset
     sums: KernelSums
     folds: Folds
+    features: RowFeatures
     pred_probs: np.ndarray | None = None  # the caller's, row × class
+
+    @classmethod
+    def of(cls, data: Dataset, sums: KernelSums, folds: Folds) -> Self:
+        return cls(data, sums, folds, RowFeatures(data.points))
 
 
 class Evidence(NamedTuple):
@@ -94,7 +100,7 @@ def _out_of_fold_scores(
     scores = np.empty((*candidates.shape, classifier.fits[0].offsets.shape[1]), np.float32)
     for fold in np.unique(folds):
         at = np.flatnonzero(folds == fold)
-        features = classifier.features(queries.data.points, rows[at])
+        features = queries.features.of(classifier, rows[at])
         scores[at] = classifier.fits[fold].scores(features, candidates[at])
     return np.moveaxis(scores, 2, 0)
 
@@ -108,8 +114,9 @@ class Classifiers:
     log_frequency: np.ndarray
 
     @classmethod
-    def fit(cls, data: Dataset, folds: Folds, rng: np.random.Generator, runner: Runner) -> Self:
-        training = TrainingSample.draw(data, folds, rng)
+    def fit(cls, fitted: Queries, rng: np.random.Generator, runner: Runner) -> Self:
+        data = fitted.data
+        training = TrainingSample.draw(data, fitted.features, fitted.folds, rng)
         linear = Discriminant.fit(training, rng, runner)
         curved = (
             KernelRidge.fit(training, rng, runner) if data.n_classes <= ridge.MAX_CLASSES else None

@@ -49,7 +49,7 @@ def examine(
     if data.n_classes == 1:
         model, verdicts = None, Verdicts.of_one_class(len(data))
     else:
-        fitted = Queries(data, sums, Folds.draw(data.metadata, count_folds(data), rng))
+        fitted = Queries.of(data, sums, Folds.draw(data.metadata, count_folds(data), rng))
         sample = ModelSample.draw(fitted, trusted, rng, runner)
         model, fit = sample.fit(fitted, runner)
         if pred_probs is not None and saw_own_labels(pred_probs, sample.rows, fit):

@@ -16,7 +16,7 @@ from annreg.runtime.blocks import batches, strided_sample
 from annreg.runtime.runner import Runner
 
 MODEL_ROWS, MODEL_ROWS_PER_CLASS = 60_000, 10  # whichever is more; plenty for the noise counts
-BLOCK_ROWS = 4096
+BLOCK_ROWS = 2048
 # In few dimensions, a broad class that lies over a narrow one looks like noise in it.
 MIN_DIMENSIONS, EXPLAINED_VARIANCE = 20, 0.9
 # The fraction of a row's neighbours that share its predicted class is over 0.8 for topics and
@@ -39,7 +39,7 @@ class ModelSample:
         cls, fitted: Queries, trusted: np.ndarray, rng: np.random.Generator, runner: Runner
     ) -> Self:
         data = fitted.data
-        classifiers = Classifiers.fit(data, fitted.folds, rng, runner)
+        classifiers = Classifiers.fit(fitted, rng, runner)
         distinct = data.one_of_each_copy(data.voters)
         n_sampled = min(len(distinct), max(MODEL_ROWS, MODEL_ROWS_PER_CLASS * data.n_classes))
         rows = np.sort(rng.choice(distinct, n_sampled, replace=False))
@@ -55,7 +55,7 @@ class ModelSample:
             batches(len(rows), BLOCK_ROWS),
         )
         evidence = Evidence(*map(np.concatenate, zip(*parts, strict=True)))
-        fits = fit_hypotheses(evidence, self.trusted, self.frequency, fitted.folds.n_folds)
+        fits = fit_hypotheses(evidence, self.trusted, self.frequency, fitted.folds.n_folds, runner)
         believed, doubted = choose(fits, partial(_classes_are_clusters, classifiers, fitted, rows))
 
         error = believed.error_probability * ~self.trusted

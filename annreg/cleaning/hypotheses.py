@@ -2,6 +2,7 @@
 is uniform, and noise by pairs of classes.
 """
 
+import operator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from annreg.cleaning.likelihood import LabelLikelihood
 from annreg.cleaning.model import Hypothesis
 from annreg.cleaning.noise import Level, NoiseModel
 from annreg.cleaning.prior import Prior, Weights
+from annreg.runtime.runner import Runner
 
 FIRST_NOISE = Level(np.log(0.1 / 0.9))  # Enough that wrong labels do not blunt the first weights.
 CLEAN_WRONG_LABELS = 0.5  # in all, so that a glaring one can still be flagged
@@ -75,13 +77,13 @@ class Fit:
 
 @dataclass(frozen=True)
 class Fits:
-    clean: Fit
-    uniform: Fit
     pairwise: Fit
+    uniform: Fit
+    clean: Fit
 
 
 def fit_hypotheses(
-    evidence: Evidence, trusted: np.ndarray, frequency: np.ndarray, n_folds: int
+    evidence: Evidence, trusted: np.ndarray, frequency: np.ndarray, n_folds: int, runner: Runner
 ) -> Fits:
     n_classes = len(frequency)
     likelihood = LabelLikelihood.prepare(evidence, trusted, n_classes)
@@ -102,15 +104,23 @@ def fit_hypotheses(
         return Fit(evidence, weights, NoiseModel(n_classes, level, flips), log_likelihood)
 
     first = fit_uniform(likelihood.first_weights(), FIRST_NOISE)
-    clean_level = Level(np.log(CLEAN_WRONG_LABELS / len(trusted)))
-    clean = fit_uniform(likelihood.first_weights(), clean_level)
-    uniform = fit_uniform(first.weights, FIRST_NOISE, first.ambiguity)
+    ambiguity = first.ambiguity
 
-    # Expectation-maximisation. It starts from the clear rows' predictions, since weights that are
-    # fitted without knowing the pairs absorb any noise that follows them.
-    is_clear = (first.ambiguity < 0.5) | (first.prior.proba.max(axis=1) > SURE_PROBABILITY)
-    is_predicted = evidence.candidates == first.prior.predicted[:, None]
-    pairwise = fit_pairwise(first, is_predicted & is_clear[:, None])
-    for _ in range(ROUNDS - 1):
-        pairwise = fit_pairwise(pairwise, pairwise.belief)
-    return Fits(clean, uniform, pairwise)
+    def clean() -> Fit:
+        level = Level(np.log(CLEAN_WRONG_LABELS / len(trusted)))
+        return fit_uniform(likelihood.first_weights(), level)
+
+    def uniform() -> Fit:
+        return fit_uniform(first.weights, FIRST_NOISE, ambiguity)
+
+    def pairwise() -> Fit:
+        """Expectation-maximisation. It starts from the clear rows' predictions, since weights that
+        are fitted without knowing the pairs absorb any noise that follows them."""
+        is_clear = (ambiguity < 0.5) | (first.prior.proba.max(axis=1) > SURE_PROBABILITY)
+        is_predicted = evidence.candidates == first.prior.predicted[:, None]
+        fit = fit_pairwise(first, is_predicted & is_clear[:, None])
+        for _ in range(ROUNDS - 1):
+            fit = fit_pairwise(fit, fit.belief)
+        return fit
+
+    return Fits(*runner.map(operator.call, [pairwise, uniform, clean]))

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Self
 
 import numpy as np
+from scipy.linalg import lapack, lu_factor, lu_solve
 
 from annreg.cleaning.cross_fitting import LinearFit, Moments, TrainingSample
 from annreg.inputs.points import Points, pairwise_squares
@@ -15,20 +16,29 @@ MAX_CLASSES = 1000  # With more classes than landmarks, the scores are mostly no
 ROWS_PER_LANDMARK, MIN_LANDMARKS, MAX_LANDMARKS = 5, 384, 1024
 PENALTIES = (0.3, 2.0)  # The light one suits clean labels, and the heavy one noisy labels.
 MIN_WIDTH = 1e-20  # for landmarks that coincide
-MIN_EIGENVALUE = 1e-4  # Smaller ones would magnify float32 rounding.
+MIN_PIVOT = 1e-5  # A landmark that adds less to the others would magnify float32 rounding.
 MIN_EXPONENT = -30  # Stays clear of the slow denormal numbers.
+
+
+def _orthonormal_basis(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By pivoted Cholesky: the landmarks that are needed, and the basis in terms of them."""
+    factor, pivots, rank, _ = lapack.dpstrf(kernel, MIN_PIVOT)
+    return pivots[:rank] - 1, np.triu(lapack.dtrtri(factor[:rank, :rank])[0]).astype(np.float32)
 
 
 def _solve(basis: np.ndarray, moments: Moments) -> LinearFit:
     """Least squares on the class indicators, with an intercept."""
     gram, sums, class_weights = moments
-    total_weight, identity = class_weights.sum(), np.eye(len(gram))
+    total_weight = class_weights.sum()
     mean = sums.sum(axis=0) / total_weight
-    scatter = gram - total_weight * np.outer(mean, mean)
-    targets = sums - np.outer(class_weights, mean)
-    solutions = [
-        np.linalg.solve(scatter + penalty * identity, targets.T).T for penalty in PENALTIES
-    ]
+    # Once centred and penalised, it is well enough conditioned for float32.
+    scatter = (gram - np.outer(total_weight * mean, mean)).astype(np.float32)
+    targets = (sums - np.outer(class_weights, mean)).astype(np.float32)
+    identity = np.eye(len(gram), dtype=np.float32)
+    factors = (
+        lu_factor((scatter + penalty * identity).T, overwrite_a=True) for penalty in PENALTIES
+    )
+    solutions = [lu_solve(each, targets.T).T for each in factors]
     weights = np.stack(solutions, axis=1)
     # Taken back to the landmarks, so that scoring a row needs no change of basis.
     on_landmarks = (weights.reshape(-1, len(gram)) @ basis.T).reshape(*weights.shape[:2], -1)
@@ -50,14 +60,16 @@ class KernelRidge:
         squares = pairwise_squares(landmarks, landmarks)
         width = max(float(np.median(squares)), MIN_WIDTH)
 
-        eigenvalues, eigenvectors = np.linalg.eigh(np.exp(-np.maximum(squares, 0) / width))
-        kept = eigenvalues > MIN_EIGENVALUE
-        basis = (eigenvectors[:, kept] / np.sqrt(eigenvalues[kept])).astype(np.float32)
+        kept, basis = _orthonormal_basis(np.exp(-np.maximum(squares, 0) / width))
+        landmarks = landmarks[kept]
         norms = np.vecdot(landmarks, landmarks)
-        lifted = np.column_stack([2 * landmarks, -norms, -np.ones(len(rows))]) / width
+        lifted = np.column_stack([2 * landmarks, -norms, -np.ones(len(kept))]) / width
         unfitted = cls(lifted.astype(np.float32), [])
+        training.features.keep_if_few(unfitted, runner)
         fits = training.cross_fit(
-            lambda rows: unfitted.features(points, rows) @ basis, partial(_solve, basis), runner
+            lambda rows: training.features.of(unfitted, rows) @ basis,
+            partial(_solve, basis),
+            runner,
         )
         return replace(unfitted, fits=fits)
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -25,6 +25,10 @@ class Problem:
     data: Dataset
     sigma: float  # in the squared units of the data's points
     layout: SumsLayout
+
+    def without_neighbors(self) -> Self:
+        """With the one that a layout needs."""
+        return replace(self, layout=self.layout._replace(n_neighbors=1))
 
 
 class IndexBytes(NamedTuple):

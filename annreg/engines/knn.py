@@ -14,14 +14,13 @@ from annreg.engines.sums import KernelSums
 from annreg.inputs.dataset import Dataset
 from annreg.inputs.labels import UNLABELLED
 from annreg.inputs.options import Options
-from annreg.inputs.points import Points, squared_norms
+from annreg.inputs.points import Points
 from annreg.inputs.reading import FeatureSummary
-from annreg.runtime.blocks import batches, split_rows
+from annreg.runtime.blocks import split_rows
 from annreg.runtime.runner import Runner
 from annreg.runtime.threads import stop_if_cancelled
 
 MIN_BLOCK_ROWS = 1024  # FAISS is efficient only on many queries at once.
-MEASURED_PAIRS = 2048  # at a time, so that their vectors stay in the cache
 # FAISS cannot be interrupted in a thread, so one search is held to about a second.
 SEARCH_QUERIES, SEARCH_RESULTS = 1024, 1 << 17
 EXHAUSTIVE_PRODUCTS, MIN_EXHAUSTIVE_QUERIES = 3e10, 16
@@ -85,13 +84,8 @@ class KnnEngine(Engine):
     def _block_sums(self, queries: Dataset, rows: np.ndarray) -> KernelSums:
         neighbors = self._search(queries, rows)
         # The index's own distances may be quantised, or in another space.
-        squares = np.empty(neighbors.shape, self.problem.layout.precision)
-        for batch in batches(len(rows), max(1, MEASURED_PAIRS // neighbors.shape[1])):
-            offsets = self.problem.data.points.take(neighbors[batch].ravel(), squares.dtype)
-            offsets = offsets.reshape(*neighbors[batch].shape, queries.points.n_features)
-            offsets -= queries.points.take(rows[batch], squares.dtype)[:, None]
-            squares[batch] = squared_norms(offsets)
-        squares[neighbors < 0] = np.inf
+        vectors = queries.points.take(rows, self.problem.layout.precision)
+        squares = self.problem.data.points.squares_to(vectors, neighbors)
         return self._over(neighbors, squares, queries.metadata.label[rows])
 
     def _search(self, queries: Dataset, rows: np.ndarray) -> np.ndarray:

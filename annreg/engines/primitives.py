@@ -20,7 +20,7 @@ from annreg.engines.lanes import (
     store,
     where,
 )
-from annreg.runtime.jit import FAST_MATH, inlined, intrinsic
+from annreg.runtime.jit import FAST_MATH, count_bits, inlined, intrinsic
 
 # Where decay drops to 0, clear of the slow denormal numbers; and its series' length.
 FLOAT32_CUTOFF, FLOAT64_CUTOFF = 60, 600
@@ -88,11 +88,6 @@ def bound_on_smallest(values: np.ndarray, n_rows: int, count: int) -> Any:
         low, high = where(too_few, middle, low), where(too_few, high, middle)
         bound = where(too_few, bound, middle)
     return bound
-
-
-@intrinsic
-def count_bits(context: Any, word: Any) -> Any:
-    return word(word), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
 
 
 def emit_prefetch(builder: Any, pointer: Any) -> None:

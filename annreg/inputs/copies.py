@@ -13,7 +13,7 @@ from annreg.inputs.exclusion import connected_components, first_rows_of_sets
 from annreg.inputs.points import Points, pairwise_squares, squared_norms
 from annreg.inputs.reading import BLOCK_VALUES
 from annreg.runtime.blocks import batches
-from annreg.runtime.jit import inlined, kernel
+from annreg.runtime.jit import count_bits, inlined, kernel
 from annreg.runtime.runner import Runner
 
 # The usual distance is that to the row of this rank in a sample, which few copies get into.
@@ -101,7 +101,7 @@ class _DistinctRows:
         return self.points.take(self.rows[positions], self.precision)
 
     def sketches(self) -> np.ndarray:
-        """word × row"""
+        """row × word"""
         shape = self.points.n_features, 64 * SKETCH_WORDS
         # Counted in pairs of steps, a projection's fractional part gives its parity.
         directions = self.rng.standard_normal(shape) / (2 * STEP_RADII * self.radius)
@@ -115,7 +115,7 @@ class _DistinctRows:
             return np.packbits(steps - np.floor(steps) < 0.5, axis=1).view(np.uint64)
 
         blocks = batches(len(self.rows), self.block_rows)
-        return np.concatenate(list(self.runner.map(sketch, blocks, "Finding copies"))).T
+        return np.concatenate(list(self.runner.map(sketch, blocks, "Finding copies")))
 
     def are_near(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         def check(pairs: slice) -> np.ndarray:
@@ -161,21 +161,25 @@ class _DistinctRows:
 def _alike_pairs(sketches: np.ndarray, sort: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row with the most alike of the next few in one order, if their sketches nearly agree."""
     word, turn = (
-        sketches[sort % SKETCH_WORDS],
+        sketches[:, sort % SKETCH_WORDS],
         64 * SKETCH_WORDS // N_SORTS * (sort // SKETCH_WORDS),
     )
     order = np.argsort(word << np.uint64(turn) | word >> np.uint64(-turn % 64)).astype(np.int32)
-    ordered = sketches[:, order]
-    fewest, step = (
-        np.full(len(order), MAX_DIFFERING_BITS + 1, np.uint8),
-        np.zeros(len(order), np.int8),
-    )
-    for ahead in range(1, WINDOW + 1):
-        differing = np.bitwise_count(ordered[:, ahead:] ^ ordered[:, :-ahead]).sum(0, np.uint8)
-        better = np.flatnonzero(differing < fewest[:-ahead])
-        fewest[better], step[better] = differing[better], ahead
+    step = np.zeros(len(order), np.int8)
+    _steps_to_most_alike(sketches.take(order, axis=0), step)
     at = np.flatnonzero(step)
     return order[at], order[at + step[at]]
+
+
+@kernel
+def _steps_to_most_alike(sketches: np.ndarray, step: np.ndarray) -> None:
+    for row in range(len(step)):
+        fewest = MAX_DIFFERING_BITS + 1
+        for ahead in range(1, min(WINDOW + 1, len(step) - row)):
+            here, there = sketches[row], sketches[row + ahead]
+            differing = count_bits(here[0] ^ there[0]) + count_bits(here[1] ^ there[1])
+            if differing < fewest:
+                fewest, step[row] = differing, ahead
 
 
 @inlined

@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from annreg.inputs.reading import FeatureSummary, read_rows, row_blocks
-from annreg.runtime.blocks import Rows, strided_sample
+from annreg.inputs.reading import BLOCK_VALUES, FeatureSummary, read_rows, row_blocks
+from annreg.runtime.blocks import Rows, batches, strided_sample
 from annreg.runtime.jit import kernel
 from annreg.runtime.runner import Runner
 
@@ -43,6 +43,18 @@ class Points:
         out = np.empty(block.shape, dtype)
         _transform(block, self.metric == "cosine", self.prescale, self.centre, self.scale, out)
         return out
+
+    def squares_to(self, queries: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
+        """From each query vector to its row of ``neighbors``, by differences; -1 is infinitely far."""
+        squares = np.empty(neighbors.shape, queries.dtype)
+        for batch in batches(
+            len(queries), max(1, BLOCK_VALUES // neighbors.shape[1] // self.n_features)
+        ):
+            offsets = self.take(neighbors[batch].ravel(), queries.dtype)
+            offsets = offsets.reshape(*neighbors[batch].shape, self.n_features)
+            offsets -= queries[batch, None]
+            squares[batch] = squared_norms(offsets)
+        return np.where(neighbors < 0, np.inf, squares)
 
     def with_rows(self, raw: np.ndarray) -> Self:
         return replace(self, raw=raw)
@@ -76,9 +88,15 @@ def squared_norms(vectors: np.ndarray) -> np.ndarray:
     return np.einsum("...i,...i->...", vectors, vectors)
 
 
+def column_medians(values: np.ndarray) -> np.ndarray:
+    """The lower one, where there are two. Sorting is several times faster than ``np.median``."""
+    return np.sort(values.T.copy())[:, (len(values) - 1) // 2].copy()
+
+
 def pairwise_squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The squared distance from each row of ``a`` to each row of ``b``, from their products."""
-    squares = -2 * a @ b.T
+    squares = a @ b.T
+    squares *= -2
     squares += squared_norms(a)[:, None]
     squares += squared_norms(b)
     return squares
@@ -109,7 +127,7 @@ def points_for(raw: np.ndarray, metric: str, summary: FeatureSummary, runner: Ru
     points = Points(raw, metric, prescale, zeros, ones, 1.0)
     # The median stays among the rows when a few of them are very far away.
     sample = points.take(strided_sample(len(raw), CENTRE_ROWS), np.float64)
-    points = replace(points, centre=np.quantile(sample, 0.5, axis=0, method="lower"))
+    points = replace(points, centre=column_medians(sample))
     if metric == "cosine":
         return points
     if metric == "euclidean":

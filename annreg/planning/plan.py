@@ -69,7 +69,9 @@ def make_plan(
     data, sigma = _choose_kernel(data, summary, options, for_cleaning, seed, runner)
 
     problem = Problem(data, sigma, layout)
-    engine, accuracy, effort_rows = select_engine(problem, options, seed, runner, leave_one_out)
+    engine, accuracy, effort_rows = select_engine(
+        problem, summary.row_hashes, options, seed, runner, leave_one_out
+    )
     unit = data.points.unit_length
     users_sigma = sigma * unit * unit if isinstance(options.sigma, str) else float(options.sigma)
     return Plan(engine, accuracy, effort_rows, users_sigma, seed, summary, blank_rows)

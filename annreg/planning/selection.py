@@ -6,8 +6,10 @@ import numpy as np
 
 from annreg.accuracy import Accuracy, measure_accuracy
 from annreg.engines.base import Engine, Problem
+from annreg.engines.distinct import DistinctRowsEngine, Merger
 from annreg.engines.exact.engine import ExactEngine, allows_symmetry, query_cost
 from annreg.engines.ivf.engine import least_query_cost
+from annreg.engines.knn import KnnEngine
 from annreg.engines.registry import ENGINES
 from annreg.inputs.options import Options
 from annreg.runtime.blocks import split_rows
@@ -35,7 +37,7 @@ def engine_type(options: Options, n_rows: int, n_features: int) -> type[Engine]:
     if options.method != "auto":
         return ENGINES[options.method]
     if options.index is not None:
-        return ENGINES["knn"]
+        return KnnEngine
     exact_cost = query_cost(n_rows, n_features, symmetric=True)
     if options.effort is None and exact_cost < least_query_cost(n_rows, n_features):
         return ExactEngine
@@ -57,20 +59,33 @@ def accuracy_on(rows: np.ndarray, engine: Engine, runner: Runner) -> Accuracy:
 
 
 def select_engine(
-    problem: Problem, options: Options, seed: int, runner: Runner, leave_one_out: bool
+    problem: Problem,
+    row_hashes: np.ndarray,
+    options: Options,
+    seed: int,
+    runner: Runner,
+    leave_one_out: bool,
 ) -> Selection:
     n_rows, rng = len(problem.data), np.random.default_rng(seed)
+    chosen, merger = engine_type(options, n_rows, problem.data.points.n_features), None
+    if chosen is not KnnEngine:  # Its sums are defined by the rows that an index returns.
+        merger = Merger.if_worthwhile(problem.data, row_hashes)
+    summed = merger.merged(problem, runner) if merger else problem
+
+    def for_all_rows(engine: Engine) -> Engine:
+        return DistinctRowsEngine(problem, merger, engine) if merger else engine
+
     sizes = effort.sample_sizes(n_rows)
     drawn = rng.choice(n_rows, min(n_rows, sum(sizes) + MAX_CHECKS * CHECKED_ROWS), replace=False)
-    chosen = engine_type(options, n_rows, problem.data.points.n_features)
-    engine, exact = chosen.build(problem, options, rng, runner), ExactEngine(problem)
+    chosen = engine_type(options, *summed.data.points.raw.shape)
+    engine = for_all_rows(chosen.build(summed, options, rng, runner))
     if not engine.has_error:
         return Selection(engine, Accuracy(engine.method))
     if engine.effort is None or options.effort is not None:
         return Selection(engine, accuracy_on(drawn[:CHECKED_ROWS], engine, runner))
 
     tuning, pilot, unseen = np.split(drawn, np.cumsum(sizes))
-    max_cost = _max_query_cost(problem, options, leave_one_out)
+    max_cost = _max_query_cost(summed, options, leave_one_out)
     tuned = effort.tune_effort(engine, tuning, pilot, options.tolerance, max_cost, runner)
     if tuned is not None:
         for n_failures, rows in enumerate(split_rows(unseen, CHECKED_ROWS)):
@@ -79,4 +94,4 @@ def select_engine(
                 n_used = sum(sizes) + (n_failures + 1) * CHECKED_ROWS
                 return Selection(tuned, accuracy, drawn[:n_used])
             tuned = tuned.with_more_effort(RETRY_EFFORT + n_failures, RETRY_EFFORT + n_failures)
-    return Selection(exact, Accuracy(exact.method))
+    return Selection(for_all_rows(ExactEngine(summed)), Accuracy(ExactEngine.method))

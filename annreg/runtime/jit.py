@@ -77,3 +77,8 @@ def shared_with_python(function: Callable[..., Any]) -> Any:
 def intrinsic(function: Callable[..., Any]) -> Any:
     """A function that kernels call, given by its signature and the LLVM code to emit."""
     return numba.extending.intrinsic(function)
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return word(word), lambda _, builder, __, arguments: builder.ctpop(arguments[0])

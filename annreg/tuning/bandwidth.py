@@ -11,14 +11,15 @@ from annreg.engines.exact.precision import float32_resolves
 from annreg.engines.ivf.flat import rough_neighbors
 from annreg.inputs.dataset import Dataset
 from annreg.inputs.points import pairwise_squares, squared_norms
+from annreg.runtime.blocks import split_rows
 from annreg.runtime.runner import Runner
 
 # The likelihood's peak is broad, so a few hundred queries find it.
 ALL_ROWS, SAMPLED_ROWS = 1000, 640  # Up to the first, nothing is sampled.
 # A query's partners grow with the data, as the number of rows that carry its sum does.
 ROWS_PER_NEAR, MIN_NEAR, MAX_NEAR = 1000, 32, 1000
-ROWS_PER_FAR, MAX_FAR = 50, 4000
-ROUGH_FROM_ROWS = 60_000  # On fewer, exact neighbours take less time than the rest of a job does.
+ROWS_PER_FAR, MAX_FAR, FAR_BLOCK_ROWS = 50, 4000, 500
+ROUGH_FROM_VALUES = 10_000_000  # In a smaller X, exact neighbours cost no more than rough ones.
 # The likelihood allows that this fraction of labels is random, whichever of these fits best.
 NOISE_LEVELS = np.array([0.01, 0.03, 0.1, 0.2, 0.4, 0.6])[:, None]
 # Squared distances this far below that of the row of this rank belong to rounded copies.
@@ -90,7 +91,7 @@ def _sample_voters(data: Dataset, rng: np.random.Generator) -> tuple[np.ndarray,
 def _neighbor_search(
     data: Dataset, rows: np.ndarray
 ) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
-    if len(data) < ROUGH_FROM_ROWS:
+    if data.points.raw.size < ROUGH_FROM_VALUES:
         return nearest_neighbors
     largest_norm = squared_norms(data.points.take(rows)).max()
     return rough_neighbors if float32_resolves(data, largest_norm) else nearest_neighbors
@@ -101,8 +102,13 @@ def _pairs(data: Dataset, rows: np.ndarray, rng: np.random.Generator, runner: Ru
     metadata, queries, voters = data.metadata, data.metadata.take(rows[:, None]), data.voters
     n_far = min(len(voters), int(np.clip(len(data) // ROWS_PER_FAR, ALL_ROWS, MAX_FAR)))
     far_rows = np.sort(rng.choice(voters, n_far, replace=False))
+    vectors = data.points.take(rows, np.float64)
+
+    def squares_to(others: np.ndarray) -> np.ndarray:
+        return pairwise_squares(vectors, data.points.take(others, np.float64))
+
     far = _Pairs(
-        pairwise_squares(*(data.points.take(each, np.float64) for each in (rows, far_rows))),
+        np.hstack(list(runner.map(squares_to, split_rows(far_rows, FAR_BLOCK_ROWS)))),
         metadata.may_vouch(far_rows, queries) * (metadata.vote[far_rows] * len(voters) / n_far),
         metadata.label[far_rows] == queries.label,
     )

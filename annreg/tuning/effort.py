@@ -22,7 +22,9 @@ LARGE_ERROR = 12.5  # tolerances: the limit of the p99
 LARGE_FRACTION = 0.005  # of the rows may have one: half of what the p99 allows
 # Tolerances, in the final check. A few hundred rows say less about the tail than a pilot has.
 P99_LIMIT, P99_LIMIT_AFTER_PILOT = LARGE_ERROR, 2 * LARGE_ERROR
-MIN_RECALL = 0.5  # Outliers and duplicates are read from the neighbours.
+# Outliers are read from the neighbours. But where half of them cannot be found at this many times
+# the first effort's cost, they are hardly nearer than other rows.
+MIN_RECALL, RECALL_COST = 0.5, 2
 
 # The samples. Sums over every row are dear on large data, so there few rows get them, and a larger
 # pilot sample is compared with sums of far more effort.
@@ -70,7 +72,7 @@ class _Target:
     margin: float
     large_error: float
     large_fraction: float
-    min_recall: float = MIN_RECALL
+    recall_cost: float = 0  # up to which the recall counts
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,9 @@ class _Trial:
 def _try(engine: Engine, target: _Target) -> _Trial:
     sums, cost = engine.sums_and_cost(target.rows)
     errors = row_errors(sums, target.reference, engine.problem.layout.n_classes)
-    tail_shortfall = max(target.min_recall - neighbor_recall(sums, target.reference), 0)
+    tail_shortfall = 0.0
+    if cost < target.recall_cost:
+        tail_shortfall = max(MIN_RECALL - neighbor_recall(sums, target.reference), 0)
     if np.mean(errors > target.large_error) > target.large_fraction:
         # Errors of half the size count too, so that small steps show progress.
         tail_shortfall += errors[errors > target.large_error / 2].sum()
@@ -129,13 +133,22 @@ def tune_effort(
     assert engine.effort is not None
     finest = COMPLETE_RESOLUTION / tolerance**2 / engine.effort.resolution
     complete = engine.with_more_effort(np.inf, finest).sums_of(rows, runner)
+    recall_cost = min(RECALL_COST * engine.sums_and_cost(rows)[1], max_cost / RECALL_COST)
     large, n_classes = LARGE_ERROR * tolerance, engine.problem.layout.n_classes
     if not len(pilot):
-        target = _Target(rows, complete, AIM * tolerance, MARGIN, large, LARGE_FRACTION)
+        target = _Target(
+            rows, complete, AIM * tolerance, MARGIN, large, LARGE_FRACTION, recall_cost
+        )
         return _raise_effort(engine, target, COARSE_STEP, max_cost, runner)
 
     target = _Target(
-        rows, complete, ROUGH_AIM * tolerance, ROUGH_MARGIN, large, ROUGH_LARGE_FRACTION
+        rows,
+        complete,
+        ROUGH_AIM * tolerance,
+        ROUGH_MARGIN,
+        large,
+        ROUGH_LARGE_FRACTION,
+        recall_cost,
     )
     rough = _raise_effort(engine, target, COARSE_STEP, max_cost, runner)
     if rough is None:
@@ -155,7 +168,6 @@ def tune_effort(
             margin=0,
             large_error=large,
             large_fraction=fraction,
-            min_recall=0,
         )
         tail_mended = _raise_effort(rough, target, HARD_ROW_STEP, HARD_ROW_COST * max_cost, runner)
     if tail_mended is None:

@@ -21,8 +21,6 @@ LENGTH_ROWS, MIN_LENGTH_SPREAD = 512, 0.01
 
 def _trial_rows(data: Dataset, seed: int) -> np.ndarray:
     """Rows to compare metrics on: enough of each class, and so from fewer classes if need be."""
-    if len(data) <= TRIAL_ROWS:
-        return np.arange(len(data))
     rng = np.random.default_rng(seed)
     voters = rng.permutation(data.voters)
     shuffled_label = rng.permutation(data.n_classes).astype(np.int32)[data.metadata.label[voters]]
@@ -46,7 +44,7 @@ def choose_metric(
 
     With ``near_copies``, those are kept apart as identical rows already are.
     """
-    trial = data.subset(_trial_rows(data, seed))
+    trial = data if len(data) <= TRIAL_ROWS else data.subset(_trial_rows(data, seed))
     if near_copies:
         identical = identical_sets(trial.metadata.copy)
         copy = with_near_copies(trial.points, identical, runner)

@@ -1,7 +1,7 @@
 """Exact sums. Memory is linear in the rows, and FAISS is not used."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
@@ -173,11 +173,9 @@ class ExactEngine(Engine):
         return run_blocks(tiled, blocks, len(rows), runner, "Exact sums of sampled rows", places)
 
     def predict(self, queries: Dataset, runner: Runner, with_neighbors: bool = True) -> KernelSums:
-        layout = self.problem.layout
-        if not with_neighbors:
-            layout = layout._replace(n_neighbors=1)
-        blocks = batches(len(queries), layout.block_rows(TILE))
-        tiled = _TiledSums.prepare(replace(self.problem, layout=layout), queries, blocks, runner)
+        problem = self.problem if with_neighbors else self.problem.without_neighbors()
+        blocks = batches(len(queries), problem.layout.block_rows(TILE))
+        tiled = _TiledSums.prepare(problem, queries, blocks, runner)
         return run_blocks(tiled, blocks, len(queries), runner, "Exact sums")
 
 

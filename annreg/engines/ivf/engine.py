@@ -112,7 +112,8 @@ class IvfEngine(Engine):
     def predict(self, queries: Dataset, runner: Runner, with_neighbors: bool = True) -> KernelSums:
         homes = self.index.quantizer.assign(queries.points, runner)[0]
         blocks = self._blocks(inverted_file.in_cell_order(homes[:, 0]))
-        return run_blocks(partial(self.new_sums, queries, homes), blocks, len(queries), runner)
+        engine = self if with_neighbors else replace(self, problem=self.problem.without_neighbors())
+        return run_blocks(partial(engine.new_sums, queries, homes), blocks, len(queries), runner)
 
     def after_perfect_search(self, sums: KernelSums, exact: KernelSums) -> KernelSums:
         """Adds the neighbours that were missed, each at its true weight."""

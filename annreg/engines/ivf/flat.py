@@ -17,6 +17,7 @@ from annreg.runtime.runner import Runner
 from annreg.runtime.threads import stop_if_cancelled
 
 BLOCK_ROWS = 1024  # Their bytes stay in the cache while all the queries pass.
+MEASURED = 32  # The distances to so many are exact, and the others good to 1%.
 N_BLOCKS = 2  # of queries: each one reads and rounds all the data
 
 
@@ -54,13 +55,14 @@ def _search(data: Dataset, count: int, rows: np.ndarray) -> tuple[np.ndarray, np
         router = Router.prepare(Codes.of(data.points.take(block)), codes)
         _offer_rows(router, block.start, data.metadata.take(block), queries, lists, farthest)
     squares, neighbors = lists
+    squares[:, :MEASURED] = data.points.squares_to(codes.vectors, neighbors[:, :MEASURED])
     return neighbors[:, :count], np.sqrt(squares[:, :count])
 
 
 def rough_neighbors(
     data: Dataset, rows: np.ndarray, count: int, runner: Runner
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The neighbours of a sample of the rows, and their distances to within 1%."""
+    """The neighbours of a sample of the rows, and their distances."""
     n_blocks = N_BLOCKS if runner.checkpoint else max(N_BLOCKS, runner.n_workers)
     blocks = split_rows(rows, ceil_div(len(rows), n_blocks * LANES) * LANES)
     parts = runner.stage(partial(_search, data, count), blocks, "Neighbours of sampled rows")
