@@ -297,3 +297,18 @@ def test_damage_anywhere_names_the_file(name):
                 messages.append(str(error))
     assert len(messages) > len(content) / 7
     assert all(name in message for message in messages)
+
+
+@pytest.mark.parametrize("piece_characters", [1, 60, 1 << 22])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_plain_and_quoted_pieces_read_alike(monkeypatch, piece_characters, newline):
+    monkeypatch.setattr(csv_table, "PIECE_CHARACTERS", piece_characters)
+    lines = TABLE.assign(text="plain").to_csv(index=False).splitlines()
+    lines[9] = lines[9].replace("plain", f'"two{newline}lines"')
+    lines[15:15] = ["", ",,,,", " , ,,, "]
+    Path("data.csv").write_bytes(newline.join(lines).encode())
+    assert_usual(read("data.csv"))
+    lines[22] += ",extra"
+    Path("data.csv").write_bytes(newline.join(lines).encode())
+    with pytest.raises(ValueError, match=r"Line 24 of data\.csv has 6 cells"):
+        read("data.csv")

@@ -41,6 +41,7 @@ class Record(NamedTuple):
     text: str  # as Arrow's reader takes it
     n_cells: int
     is_blank: bool
+    n_lines: int = 1
 
 
 @contextmanager
@@ -82,8 +83,11 @@ def _noting(lines: Iterator[str], seen: list[str]) -> Iterator[str]:
         yield line
 
 
-def records(path: Path, file: TextIO, dialect: Dialect) -> Iterator[Record]:
-    separator, line_number = dialect.separator, 0
+def records(
+    path: Path, file: Iterator[str], dialect: Dialect, line_number: int = 0
+) -> Iterator[Record]:
+    """It reads no further than it has to. ``line_number`` is that of the line before."""
+    separator = dialect.separator
     for line in file:
         line_number += 1
         if QUOTE not in line and not dialect.spaced:
@@ -99,7 +103,7 @@ def records(path: Path, file: TextIO, dialect: Dialect) -> Iterator[Record]:
                 "pass --no-quotes if quotes in this file are ordinary characters."
             )
         text = separator.join(QUOTE + cell.replace(QUOTE, 2 * QUOTE) + QUOTE for cell in cells)
-        yield Record(line_number, text, len(cells), not "".join(cells).strip())
+        yield Record(line_number, text, len(cells), not "".join(cells).strip(), len(lines))
         line_number += len(lines) - 1
 
 

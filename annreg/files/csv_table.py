@@ -3,11 +3,12 @@
 Every cell is read as text, so that labels stay as typed. Features become numbers afterwards.
 """
 
+import io
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,45 +16,68 @@ import pyarrow.csv
 
 from annreg.files.csv_layout import Layout, find_layout
 from annreg.files.csv_numbers import VECTOR, kind_of_cells, parse_numbers, parse_vectors
-from annreg.files.csv_records import Record, cells_of, open_text, records
+from annreg.files.csv_records import QUOTE, Record, cells_of, open_text, records
 from annreg.files.source import UNNAMED, Kind, Source, TextOptions
 from annreg.files.spreadsheet import unguarded
 from annreg.inputs.messages import listing
 
-PIECE_CHARACTERS = 1 << 24  # Arrow parses this much at once, so the file is not held twice.
+PIECE_CHARACTERS = 1 << 22  # Arrow parses this much at once, so the file is not held twice.
 TOTALS = ("total", "totals", "grand total", "sum")
 SHOWN_CHARACTERS = 40  # of a line, in a message
 
 
-def _pieces(path: Path, rows: Iterator[Record], layout: Layout) -> Iterator[list[str]]:
-    piece, size = [], 0
-    for row in rows:
-        if row.is_blank:
+def _checked(path: Path, row: Record, layout: Layout) -> str:
+    if row.n_cells != len(layout.header):
+        separator = layout.dialect.separator
+        start = separator.join(cells_of(row, layout.dialect))[:SHOWN_CHARACTERS]
+        raise ValueError(
+            f"Line {row.line_number} of {path} has {row.n_cells} cells where the header has "
+            f"{len(layout.header)}: {start!r}. Remove the line, or quote cells that hold "
+            f"{separator!r}."
+        )
+    return row.text
+
+
+def _parse_if_plain(text: str, layout: Layout) -> pa.Table | None:
+    """Lines that have no quote, that all fit the header, and of which none can be blank."""
+    if QUOTE in text or layout.dialect.spaced:
+        return None
+    try:
+        table = _parse(text, layout)
+    except pa.ArrowInvalid:
+        return None
+    first = table.column(0)
+    return None if first.null_count or pc.any(pc.utf8_is_space(first)).as_py() else table
+
+
+def _pieces(path: Path, file: TextIO, layout: Layout) -> Iterator[pa.Table]:
+    """Only a piece that is not plain is checked line by line, which takes twice as long."""
+    *_, last = islice(records(path, file, layout.dialect), layout.n_records_before_rows)
+    line_number = last.line_number + last.n_lines - 1
+    while text := file.read(PIECE_CHARACTERS) + file.readline():
+        if table := _parse_if_plain(text, layout):
+            line_number += len(table)
+            yield table
             continue
-        if row.n_cells != len(layout.header):
-            separator = layout.dialect.separator
-            start = separator.join(cells_of(row, layout.dialect))[:SHOWN_CHARACTERS]
-            raise ValueError(
-                f"Line {row.line_number} of {path} has {row.n_cells} cells where the header has "
-                f"{len(layout.header)}: {start!r}. Remove the line, or quote cells that hold "
-                f"{separator!r}."
-            )
-        piece.append(row.text)
-        size += len(row.text)
-        if size >= PIECE_CHARACTERS:
-            yield piece
-            piece, size = [], 0
-    if piece:
-        yield piece
+        lines, kept = io.StringIO(text, newline=""), []
+        for row in records(path, chain(lines, file), layout.dialect, line_number):
+            line_number += row.n_lines
+            if not row.is_blank:
+                kept.append(_checked(path, row, layout))
+            if lines.tell() == len(text):
+                break
+        if kept:
+            yield _parse("\n".join([*kept, ""]), layout)
 
 
-def _parse(piece: list[str], layout: Layout) -> pa.Table:
-    names = [str(place) for place in range(len(layout.header))]
-    content = "\n".join([*piece, ""]).encode()
+def _parse(text: str, layout: Layout) -> pa.Table:
+    names, content = [str(place) for place in range(len(layout.header))], text.encode()
     return pyarrow.csv.read_csv(
         pa.BufferReader(content),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content)),
-        pyarrow.csv.ParseOptions(delimiter=layout.dialect.separator, newlines_in_values=True),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.dialect.separator, newlines_in_values=True, ignore_empty_lines=False
+        ),
         pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
             null_values=[""],
@@ -62,9 +86,8 @@ def _parse(piece: list[str], layout: Layout) -> pa.Table:
     )
 
 
-def _read_table(path: Path, rows: Iterator[Record], layout: Layout) -> dict[str, pa.ChunkedArray]:
-    rows = islice(rows, layout.n_records_before_rows, None)
-    if not (pieces := [_parse(piece, layout) for piece in _pieces(path, rows, layout)]):
+def _read_table(path: Path, file: TextIO, layout: Layout) -> dict[str, pa.ChunkedArray]:
+    if not (pieces := list(_pieces(path, file, layout))):
         raise ValueError(f"{path} has a header but no rows.")
     names = unguarded(pa.array(layout.header)).to_pylist()
     columns = [
@@ -94,11 +117,10 @@ def _read_list(rows: Iterator[Record], layout: Layout) -> pa.ChunkedArray:
 def csv_source(path: Path, options: TextOptions) -> Source:
     layout = find_layout(path, options)
     with open_text(path, options) as file:
-        rows = records(path, file, layout.dialect)
         if layout.header:
-            columns = _read_table(path, rows, layout)
+            columns = _read_table(path, file, layout)
         else:
-            columns = {UNNAMED: _read_list(rows, layout)}
+            columns = {UNNAMED: _read_list(records(path, file, layout.dialect), layout)}
     kinds = {name: kind_of_cells(cells) for name, cells in columns.items()}
 
     def column(name: str) -> Any:

@@ -8,7 +8,7 @@ gets the same integers.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 
@@ -58,29 +58,43 @@ def _portable(builder: Any, sums: Any, queries: Any, row: Any) -> Any:
 
 
 class InstructionSet(NamedTuple):
-    feature: str | None  # as LLVM names it
+    sign: str  # that the processor has it, in what _describe returns
     add_products: Callable[..., Any]  # adds four products of bytes to each 32-bit sum
     width: int  # sums in a register
     n_rows: int  # at a time: as many as the registers hold the sums of
 
 
 INSTRUCTION_SETS = {  # fastest first
-    "avx512-vnni": InstructionSet("avx512vnni", _vnni, 16, 8),
-    "avx-vnni": InstructionSet("avxvnni", _vnni, 8, 4),
-    "avx2": InstructionSet("avx2", _avx2, 8, 4),
-    "arm": InstructionSet("dotprod", _arm, 4, 4),
-    "portable": InstructionSet(None, _portable, 4, 2),
+    "avx512-vnni": InstructionSet("+avx512vnni", _vnni, 16, 8),
+    "avx-vnni": InstructionSet("+avxvnni", _vnni, 8, 4),
+    "avx2": InstructionSet("vpmaddwd %ymm", _avx2, 8, 4),
+    "arm": InstructionSet("sdot", _arm, 4, 4),
+    "portable": InstructionSet("", _portable, 4, 2),
 }
+
+
+# LLVM lists no features on macOS, and few on ARM, but it uses those that the processor's name implies.
+PROBE = """
+declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
+define i32 @dot(<16 x i8> %a, <16 x i8> %b) {
+  %wide_a = sext <16 x i8> %a to <16 x i32>
+  %wide_b = sext <16 x i8> %b to <16 x i32>
+  %products = mul <16 x i32> %wide_a, %wide_b
+  %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %products)
+  ret i32 %sum
+}"""
+
+
+def _describe(triple: str, processor: str, features: str) -> str:
+    """The listed features, and the instructions that LLVM picks for a dot product."""
+    machine = binding.Target.from_triple(triple).create_target_machine(processor, features)
+    return " ".join([features, *machine.emit_assembly(binding.parse_assembly(PROBE)).split()])
 
 
 def available(context: Any) -> list[str]:
     """The instruction sets of the processor that numba's ``context`` compiles for."""
-    features = context.codegen().magic_tuple()[2].split(",")
-    return [
-        name
-        for name, each in INSTRUCTION_SETS.items()
-        if each.feature is None or f"+{each.feature}" in features
-    ]
+    description = _describe(*context.codegen().magic_tuple())
+    return [name for name, each in INSTRUCTION_SETS.items() if each.sign in description]
 
 
 def _emit_tile(
