@@ -12,7 +12,7 @@ from annreg.results.issues import LabelIssues
 
 HISTOGRAM_BINS, LONGEST_NAME = 40, 24  # What fits on a figure of the default size.
 # From well under to well over what real data needs. The reach is in √rows.
-FIRST_REACH, FIRST_RESOLUTION, EFFORT_STEPS = 16, 64, (1, 3, 9, 27)
+FIRST_REACH, FIRST_RESOLUTION, EFFORT_STEPS = 1, 256, (1, 4, 16, 64)
 
 
 def _axes(ax: Any) -> Any:

@@ -2,7 +2,7 @@
 
     python -m benchmarks.scale FOLDER [PART ...]
 
-FOLDER is made by ``benchmarks.build_tokens``; the ten-million-row set (2.6 GB) is added to it.
+FOLDER is made by ``benchmarks.build_sets``; the ten-million-row set (2.6 GB) is added to it.
 """
 
 import argparse
@@ -32,51 +32,55 @@ def classes(_):
 
 
 def derived_rows(folder):
-    """Ten noisy views of each token vector in its 128 leading principal components.
+    """Ten draws of: each token vector plus 0.7 of a random other, in 128 principal components.
 
-    The first million rows hold one view of each token. In the whole set a row has its other views
-    as near neighbours, which makes the search easier for each row.
+    Mixing spreads each row's sum over many others, as in sentence embeddings.
     """
-    path = folder / "tokens10m.X.npy"
+    path = folder / "mixed10m.X.npy"
     if not path.exists():
         tokens, rng = np.load(folder / "tokens1m.X.npy"), np.random.default_rng(0)
-        axes = np.linalg.eigh(np.cov(tokens[:50_000].T))[1][:, -128:].astype(np.float32)
-        base = np.vstack([part @ axes for part in np.array_split(tokens, 50)])
-        base /= np.linalg.norm(base, axis=1, keepdims=True)
+        mean = tokens[:100_000].mean(axis=0, dtype=np.float32)
+        axes = np.linalg.eigh(np.cov(tokens[:100_000].T))[1][:, -128:].astype(np.float32)
+        base = np.vstack([(part - mean) @ axes for part in np.array_split(tokens, 50)])
         X = np.lib.format.open_memmap(path, "w+", np.float16, (10 * len(base), 128))
-        for view in np.split(X, 10):
-            view[:] = base + 0.03 * rng.standard_normal(base.shape, np.float32)
+        for draw in np.split(X, 10):
+            mixed = base + np.float32(0.7) * rng.permutation(base)
+            draw[:] = mixed / np.linalg.norm(mixed, axis=1, keepdims=True)
     return np.load(path, mmap_mode="r"), np.tile(np.load(folder / "tokens1m.y.npy"), 10)
 
 
-def _clean_rows(folder, n_rows):
+def _sum_rows(folder, n_rows):
     X, y = derived_rows(folder)
     with PeakMemory() as memory:
-        seconds, found = timed(
-            annreg.find_label_issues, X[:n_rows], spoil(y[:n_rows], 0.05), scratch_dir=folder
-        )
-    error = found.posterior.accuracy.mean_error
-    print(f"{n_rows:,} × 128: {seconds:.0f} s, peak {memory.peak:.2f} GB, mean error {error:.4f}")
+        seconds, post = timed(annreg.loo_posterior, X[:n_rows], y[:n_rows], scratch_dir=folder)
+    print(
+        f"{n_rows:,} × 128: {seconds:.0f} s, peak {memory.peak:.2f} GB, {post.effort}, "
+        f"mean error {post.accuracy.mean_error:.4f}, p99 {post.accuracy.p99_error:.2f}"
+    )
     return seconds
 
 
 def rows(folder):
     derived_rows(folder)
-    small, large = (isolated(_clean_rows, folder, n_rows) for n_rows in (10**6, 10**7))
+    small, large = (isolated(_sum_rows, folder, n_rows) for n_rows in (10**6, 10**7))
     print(f"ten times the rows take {large / small:.1f}× the time")
+
+
+def _tokens(folder):
+    return [np.load(folder / f"tokens1m.{name}.npy", mmap_mode="r") for name in "Xy"]
 
 
 def dask(folder):
     from dask.distributed import Client
 
-    X, y = (values[: 10**6] for values in derived_rows(folder))
+    X, y = _tokens(folder)
     local_seconds, local = timed(annreg.loo_posterior, X, y, n_jobs=2)
     with Client(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     ) as client:
         seconds, spread = timed(annreg.loo_posterior, X, y, client=client)
     print(
-        f"1,000,000 × 128: two threads {local_seconds:.0f} s, two workers {seconds:.0f} s "
+        f"1,000,000 × 384: two threads {local_seconds:.0f} s, two workers {seconds:.0f} s "
         f"({seconds / local_seconds:.2f}×), "
         f"largest difference {abs(spread.proba - local.proba).max():.1e}"
     )
@@ -105,15 +109,12 @@ def kills(_):
 
 
 def command_line(folder):
-    X, y = derived_rows(folder)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        paths = [Path(scratch, name) for name in ("X.npy", "y.npy", "out.parquet")]
-        np.save(paths[0], X[: 10**6])
-        np.save(paths[1], y[: 10**6])
-        call = timed(annreg.find_label_issues, np.load(paths[0], mmap_mode="r"), y[: 10**6])[0]
+        paths = [folder / "tokens1m.X.npy", folder / "tokens1m.y.npy", Path(scratch, "out.parquet")]
+        call = timed(annreg.find_label_issues, *_tokens(folder))[0]
         command = [sys.executable, "-m", "annreg", "clean", *paths[:2], "-o", paths[2]]
         whole = timed(subprocess.check_output, command)[0]
-    print(f"1,000,000 × 128: Python {call:.0f} s, command line {whole:.0f} s ({whole / call:.2f}×)")
+    print(f"1,000,000 × 384: Python {call:.0f} s, command line {whole:.0f} s ({whole / call:.2f}×)")
 
 
 def _review_rounds(X, y, truth):

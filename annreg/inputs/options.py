@@ -19,9 +19,9 @@ class Effort(NamedTuple):
     """How hard ``method="approx"`` works on each row."""
 
     reach: float
-    """Scales the number of rows that are screened."""
+    """About how many rows, in its nearest cells, a typical query takes whatever they weigh."""
     resolution: float
-    """Rows that hold over 1/resolution of the sum are all scored; lighter ones are sampled."""
+    """A row that seems to hold 1/resolution of the sum is taken; lighter ones are sampled."""
 
 
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:

@@ -40,6 +40,7 @@ class Runner:
             disable=not (watched if progress is None else progress),
             delay=0 if progress else 1,
             leave=False,
+            smoothing=0,  # The threads finish their blocks in bursts.
             unit="block",
         )
         self._n_stages = 0
@@ -77,7 +78,7 @@ class Runner:
     def n_workers(self) -> int:
         return self.cluster.n_threads if self.cluster else self.n_threads
 
-    def watch(self, steps: Iterable[Result], title: str, total: int) -> Iterable[Result]:
+    def watch(self, steps: Iterable[Result], title: str, total: int | None) -> Iterable[Result]:
         return self._bar(steps, desc=title, total=total)
 
     def map(

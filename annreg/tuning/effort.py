@@ -5,6 +5,7 @@ Costs are counted, not timed, so the same data and seed always lead to the same 
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -102,7 +103,9 @@ def _raise_effort(
     """Raise reach or resolution, whichever helps more for its cost, until the target is met."""
     max_effort = MAX_EFFORT_PER_ROW * len(engine.problem.data)
     trial = _try(engine, target)
-    while trial.cost <= max_cost and min(trial.engine.effort or ()) < max_effort:
+    for _ in runner.watch(count(), "Setting the effort", None):
+        if trial.cost > max_cost or min(trial.engine.effort or ()) >= max_effort:
+            break
         if not (trial.tail_shortfall or trial.mean_shortfall):
             return trial.engine
         is_far_off = trial.mean_shortfall > target.mean_error

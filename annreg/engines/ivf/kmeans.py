@@ -34,7 +34,7 @@ def find_cells(
         return np.concatenate(list(runner.map(nearest, split_rows(vectors, BLOCK_ROWS))))[:, 0]
 
     cell = assign(vectors[rng.choice(len(vectors), n_cells, replace=False)])
-    for _ in range(ITERATIONS):
+    for _ in runner.watch(range(ITERATIONS), "Finding cells", ITERATIONS):
         centroids, is_empty = (
             cell_means(vectors, cell, n_cells),
             np.bincount(cell, minlength=n_cells) == 0,
