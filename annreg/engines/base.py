@@ -89,7 +89,8 @@ class Engine(ABC):
     def effort(self) -> Effort | None:
         """None for an engine whose error cannot be traded for time.
 
-        An engine that has an effort also implements the three methods below.
+        An engine that has an effort also implements ``with_more_effort``, ``sums_and_cost`` and
+        ``refine``.
         """
         return None
 
@@ -97,12 +98,16 @@ class Engine(ABC):
         """With the parts of its effort multiplied by these factors."""
         return self
 
+    def for_suspects(self, factor: float) -> Self:
+        """A missed neighbour can turn a verdict, where sampling noise only nudges it."""
+        return self.with_more_effort(factor, factor**0.5)
+
     def sums_and_cost(self, rows: np.ndarray) -> tuple[KernelSums, float]:
         """``sums_of`` in the calling thread, and a query's mean cost in nanoseconds."""
         raise NotImplementedError(f"Method {self.method!r} has no effort to tune.")
 
     def refine(self, sums: KernelSums, rows: np.ndarray, factor: float, runner: Runner) -> None:
-        """Replace these rows of the leave-one-out ``sums``, at ``factor`` times the effort."""
+        """Replace these rows of the leave-one-out ``sums``, by those of ``for_suspects``."""
         return
 
 

@@ -161,7 +161,7 @@ class DistinctRowsEngine(Engine):
 
     def refine(self, sums: KernelSums, rows: np.ndarray, factor: float, runner: Runner) -> None:
         blocks = split_rows(rows[np.argsort(self.merger.set_of_row[rows])], PASS_ROWS)
-        careful = self.with_more_effort(factor, factor)
+        careful = self.for_suspects(factor)
         scatter(sums, blocks, (careful.sums_of(block, runner) for block in blocks))
 
     def _of_rows(self, sums: KernelSums, rows: np.ndarray) -> KernelSums:

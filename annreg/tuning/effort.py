@@ -43,6 +43,7 @@ MAX_REFERENCE_ERROR = 0.1  # tolerances set aside for the error of the careful s
 # The search.
 COARSE_STEP, FINE_STEP, HARD_ROW_STEP = 1.5, 1.2, 1.1
 MIN_GAIN = 0.05  # A step that mends less of the shortfall may be sampling noise.
+MIN_SAVING = 0.15  # A last step that adds less to the cost is not worth halving.
 MIN_EXTRA_COST = 0.02  # No step counts as free.
 MAX_EFFORT_PER_ROW = 1000  # Beyond it, every row is already in every sum.
 
@@ -83,6 +84,10 @@ class _Trial:
     mean_shortfall: float
     cost: float  # of one query
 
+    @property
+    def is_good(self) -> bool:
+        return not (self.tail_shortfall or self.mean_shortfall)
+
 
 def _try(engine: Engine, target: _Target) -> _Trial:
     sums, cost = engine.sums_and_cost(target.rows)
@@ -97,17 +102,26 @@ def _try(engine: Engine, target: _Target) -> _Trial:
     return _Trial(engine, tail_shortfall, max(float(upper_mean) - target.mean_error, 0), cost)
 
 
+def _halfway_if_good(bad: _Trial, good: _Trial, target: _Target) -> _Trial:
+    if good.cost < (1 + MIN_SAVING) * bad.cost:
+        return good
+    factors = np.sqrt(np.divide(good.engine.effort or (), bad.engine.effort or ()))
+    halfway = _try(bad.engine.with_more_effort(*factors.tolist()), target)
+    return halfway if halfway.is_good else good
+
+
 def _raise_effort(
     engine: Engine, target: _Target, step: float, max_cost: float, runner: Runner
 ) -> Engine | None:
     """Raise reach or resolution, whichever helps more for its cost, until the target is met."""
     max_effort = MAX_EFFORT_PER_ROW * len(engine.problem.data)
-    trial = _try(engine, target)
+    trial = before = _try(engine, target)
     for _ in runner.watch(count(), "Setting the effort", None):
         if trial.cost > max_cost or min(trial.engine.effort or ()) >= max_effort:
             break
-        if not (trial.tail_shortfall or trial.mean_shortfall):
-            return trial.engine
+        if trial.is_good:
+            return _halfway_if_good(before, trial, target).engine
+        before = trial
         is_far_off = trial.mean_shortfall > target.mean_error
         factor = step**2 if is_far_off else step
         raised = trial.engine.with_more_effort

@@ -67,7 +67,7 @@ def _scan_homes(
     # The nearest goes ahead, so that the others offer few neighbours.
     rounds = np.hsplit(queries.homes, [1])
     return scan, sum(
-        visit_cells(scan, Visits.to_whole_cells(each, len(cells.spread))) for each in rounds
+        visit_cells(scan, Visits.to_whole_cells(each, len(cells.spread)), True) for each in rounds
     )
 
 
@@ -162,7 +162,7 @@ class IvfEngine(Engine):
         is_chosen = np.zeros(len(order), bool)
         is_chosen[rows] = True
         blocks = self._blocks(order[is_chosen[order]])
-        careful = self.with_more_effort(factor, factor)
+        careful = self.for_suspects(factor)
         scatter(sums, blocks, runner.stage(careful.block_sums, blocks, "Re-scoring"))
 
     def block_sums(self, rows: np.ndarray) -> KernelSums:
@@ -190,7 +190,7 @@ class IvfEngine(Engine):
             stop_if_cancelled()
             first, n_visits = list_visits(choice, first, visits)
             sort_visits(visits, n_visits)
-            work += visit_cells(scan, visits) + VISIT_PAIRS * n_visits
+            work += visit_cells(scan, visits, self.index.excludes_others) + VISIT_PAIRS * n_visits
         name_neighbors(scan)
         work += MEASURED_PAIRS * int(scan.states["n_measured"].sum())
         return scan.sums.finish(queries.label, problem.sigma, problem.layout), work

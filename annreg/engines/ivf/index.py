@@ -54,6 +54,7 @@ class InvertedFile:
     position: np.ndarray  # of each data row in the cells' order
     homes: np.ndarray  # of each data row
     query_order: np.ndarray
+    excludes_others: bool  # Whether any row shares its group, or has a copy.
 
     @property
     def n_cells(self) -> int:
@@ -173,4 +174,7 @@ def build(data: Dataset, n_cells: int, rng: np.random.Generator, runner: Runner)
         codes=codes,
         records=records,
     )
-    return InvertedFile(quantizer, cells, position, homes, in_cell_order(cell))
+    excludes_others = any(
+        np.bincount(sets).max() > 1 for sets in (data.metadata.group, data.metadata.copy)
+    )
+    return InvertedFile(quantizer, cells, position, homes, in_cell_order(cell), excludes_others)

@@ -50,7 +50,7 @@ INFINITY = f32(np.inf)
 MARGIN = 2.0  # standard errors of a rough distance
 # These two are over the root of the resolution, so that their errors shrink as sampling error does.
 # A row is measured if its rounding exceeds this part of the heaviest row's weight.
-MOST_ROUNDING = 1.0
+MOST_ROUNDING = 3.0
 # A sampled row adds at most this part of the sum on behalf of others. That slight bias removes a
 # third of the error.
 MOST_EXTRA = 0.2
@@ -171,7 +171,7 @@ def _admit(scan: Scan, cell: int, visits: np.ndarray, n_lanes: int) -> None:
 
 
 @inlined
-def _fill_squares(scan: Scan, first: int, count: int, n_before: int) -> Any:
+def _fill_squares(scan: Scan, first: int, count: int, n_before: int, may_exclude: bool) -> Any:
     """Rough distances, infinite for the pairs that are left out. Returns each lane's least."""
     visitors, records, scales = scan.visitors, scan.cells.records, scan.cells.codes.scales
     _prefetch_rows(records, first, count)
@@ -179,11 +179,13 @@ def _fill_squares(scan: Scan, first: int, count: int, n_before: int) -> Any:
     terms = multiply_chunk(scan.panel, scan.cells.codes, first, count)
     group, copy = load(visitors.group, 0), load(visitors.copy, 0)
     n_wanted, least = load(visitors.n_rows, 0) - n_before, filled(INFINITY)
+    leaves_some_out = may_exclude or true_lanes(n_wanted < count) != 0
     for place in range(count):
-        record = records[np.uintp(first + place)]
-        is_out = is_excluded(group, copy, record.group, record.copy) | (n_wanted <= place)
-        rough = rough_squares(scan.panel, terms, place, scales[np.uintp(first + place)])
-        square = where(is_out, INFINITY, rough)
+        square = rough_squares(scan.panel, terms, place, scales[np.uintp(first + place)])
+        if leaves_some_out:
+            record = records[np.uintp(first + place)]
+            is_out = is_excluded(group, copy, record.group, record.copy) | (n_wanted <= place)
+            square = where(is_out, INFINITY, square)
         store(scan.squares, place, square)
         least = min(square, least)
     return least
@@ -292,10 +294,12 @@ def _add_weights(scan: Scan, first: int, n_voters: int, n_lanes: int) -> None:
 
 
 @inlined
-def _add_chunk(scan: Scan, cell: int, n_before: int, count: int, n_lanes: int) -> None:
+def _add_chunk(
+    scan: Scan, cell: int, n_before: int, count: int, n_lanes: int, may_exclude: bool
+) -> None:
     first = scan.cells.starts[cell] + n_before
     n_voters = min(scan.cells.n_voters[cell] - n_before, count)
-    least = _fill_squares(scan, first, count, n_before)
+    least = _fill_squares(scan, first, count, n_before, may_exclude)
     nearest = least if n_voters == count else _least(scan.squares, n_voters)
     limit = _limits(scan, cell, count, nearest)
     if true_lanes(least < limit):
@@ -319,7 +323,7 @@ def _dismiss(scan: Scan, n_lanes: int) -> int:
 
 
 @kernel
-def visit_cells(scan: Scan, visits: Visits) -> int:
+def visit_cells(scan: Scan, visits: Visits, may_exclude: bool) -> int:
     """Make the visits, which are sorted. Returns the number of pairs that they asked for."""
     n_pairs = 0
     for cell in range(len(scan.cells.spread)):
@@ -329,7 +333,9 @@ def visit_cells(scan: Scan, visits: Visits) -> int:
             _admit(scan, cell, visits.in_order[first_visit : visits.starts[-1]], n_lanes)
             n_rows = scan.visitors.n_rows[0]  # The deepest visit comes first.
             for n_before in range(0, n_rows, CHUNK):
-                _add_chunk(scan, cell, n_before, min(CHUNK, n_rows - n_before), n_lanes)
+                _add_chunk(
+                    scan, cell, n_before, min(CHUNK, n_rows - n_before), n_lanes, may_exclude
+                )
             n_pairs += _dismiss(scan, n_lanes)
     return n_pairs
 
