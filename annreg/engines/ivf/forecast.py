@@ -4,6 +4,7 @@ A cell's score is a squared distance, and each of its rows seems to weigh ``exp(
 Scores are only compared with each other, so a poor forecast costs time and not accuracy.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +40,9 @@ WHOLE_FROM = 0.25
 # Where a query's home cells hold little weight, one overlooked row can outweigh all that was found.
 # So its reach follows this power of the fraction of queries that find less, down to this fraction.
 REACH_POWER, LONELIEST_FRACTION = -1.25, 0.06
-N_POOLS = 256  # The nearest cells are ranked by the least score of so many sets of cells.
+# The nearest cells are ranked by the least score of each of a few hundred sets of cells: enough
+# that few of those within reach share a set.
+LEAST_POOLS, POOLS_PER_REACHED_CELL = 128, 2
 MAX_RESOLUTION = 1e20  # Keeps float32 finite.
 CERTAIN = 1 << 24  # Chances add up as integers, which is faster.
 SCRAMBLER = 0x9E3779  # the golden ratio in those bits
@@ -62,15 +65,19 @@ class Forecast(NamedTuple):
         return Forecast(offsets, least_samples, f32(rate), np.sort(home_log_weights))
 
 
-def _pools_reached(forecast: Forecast, scan: Scan, reach: float) -> np.ndarray:
-    """For each query, in how many pools the nearest cells lie that it takes whatever they weigh."""
+def _pools(forecast: Forecast, scan: Scan, reach: float) -> tuple[int, np.ndarray]:
+    """Their number, a power of two; and for each query, how many hold the cells within its reach."""
+
+    def reached(lonelier: Any) -> Any:
+        boost = (2 * np.maximum(lonelier, LONELIEST_FRACTION)) ** REACH_POWER
+        return np.minimum(reach * boost / scan.cells.starts[-1], 1)
+
     sampled, n_cells = forecast.home_log_weights, len(forecast.offsets)
-    lonelier = np.maximum(
-        np.searchsorted(sampled, scan.log_totals()) / len(sampled), LONELIEST_FRACTION
-    )
-    fraction = np.minimum(reach * (2 * lonelier) ** REACH_POWER / scan.cells.starts[-1], 1)
-    n_pools = min(N_POOLS, n_cells)
-    return np.ceil(n_pools * (1 - (1 - fraction) ** (n_cells / n_pools))).astype(np.int32)
+    wanted = max(POOLS_PER_REACHED_CELL * reached(0) * n_cells, LEAST_POOLS)
+    n_pools = 1 << math.ceil(math.log2(min(wanted, n_cells)))
+    n_used = min(n_pools, n_cells)
+    fraction = reached(np.searchsorted(sampled, scan.log_totals()) / len(sampled))
+    return n_pools, np.ceil(n_used * (1 - (1 - fraction) ** (n_cells / n_used))).astype(np.int32)
 
 
 class Choice(NamedTuple):
@@ -91,7 +98,8 @@ class Choice(NamedTuple):
     def prepare(
         router: Router, forecast: Forecast, scan: Scan, homes: np.ndarray, effort: Effort
     ) -> "Choice":
-        reached = np.pad(_pools_reached(forecast, scan, effort.reach), (0, LANES))
+        n_pools, reached = _pools(forecast, scan, effort.reach)
+        reached = np.pad(reached, (0, LANES))
         settings = (
             scan.cells.votes,
             homes,
@@ -99,7 +107,7 @@ class Choice(NamedTuple):
             reached,
             f32(min(effort.resolution, MAX_RESOLUTION)),
         )
-        pools, lanes = aligned((N_POOLS, LANES), f32), aligned((2, LANES), f32)
+        pools, lanes = aligned((n_pools, LANES), f32), aligned((2, LANES), f32)
         return Choice(
             router, forecast, *settings, pools, lanes, np.empty(len(router.squares), np.int64)
         )
@@ -109,18 +117,18 @@ class Choice(NamedTuple):
 def _score_cells(choice: Choice, first: int) -> tuple[Any, Any]:
     """Returns each lane's least score, and that which its reach ends at."""
     scores, least = choice.router.squares, filled(INFINITY)
-    for pool in range(N_POOLS):
+    for pool in range(len(choice.pools)):
         store(choice.pools, pool, INFINITY)
     for cell in range(len(scores)):
         score, pool = (
             load(scores, cell) + choice.forecast.offsets[cell],
-            np.uintp(cell) % np.uintp(N_POOLS),
+            cell & len(choice.pools) - 1,
         )
         store(scores, cell, score)
         store(choice.pools, pool, min(score, load(choice.pools, pool)))
         least = min(score, least)
     n_reached = load(choice.pools_reached, first // LANES)
-    return least, bound_on_smallest(choice.pools, min(N_POOLS, len(scores)), n_reached)
+    return least, bound_on_smallest(choice.pools, len(choice.pools), n_reached)
 
 
 @inlined

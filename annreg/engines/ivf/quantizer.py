@@ -13,8 +13,8 @@ from annreg.inputs.points import Points, squared_norms
 from annreg.runtime.blocks import batches, ceil_div, gather, split_rows, strided_sample
 from annreg.runtime.runner import Runner
 
-# Every row is compared with every centroid, so past a million rows the count grows more slowly.
-CELLS_PER_ROOT, MILLION, SLOW_GROWTH, MIN_CELL_ROWS = 3.6, 1e6, 0.2, 128
+# Every row is compared with every centroid, and with the rows of a few cells. This balances them.
+CELLS_PER_ROOT, MIN_CELL_ROWS = 3.6, 128
 MANY_FEATURES = 32  # With fewer, a cell borders on few others, and larger cells serve as well.
 TRAINING_ROWS_PER_CELL = 32
 CELLS_PER_REGION = 16  # Cells are numbered region by region, so that a block's queries are alike.
@@ -27,9 +27,8 @@ BLOCK_ROWS, CACHED_ROWS, AVERAGED_CELLS = 16384, 512, 64
 
 
 def default_cell_count(n_rows: int, n_features: int) -> int:
-    root = min(n_rows**0.5, MILLION**0.5 * (n_rows / MILLION) ** SLOW_GROWTH)
     per_root = CELLS_PER_ROOT * min(n_features / MANY_FEATURES, 1) ** 0.5
-    return max(1, int(min(per_root * root, n_rows / MIN_CELL_ROWS)))
+    return max(1, int(min(per_root * n_rows**0.5, n_rows / MIN_CELL_ROWS)))
 
 
 def _principal_axes(
