@@ -10,12 +10,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from annreg.inputs.reading import BLOCK_VALUES, FeatureSummary, read_rows, row_blocks
+from annreg.inputs.reading import FeatureSummary, read_rows, row_blocks
 from annreg.runtime.blocks import Rows, batches, strided_sample
 from annreg.runtime.jit import kernel
 from annreg.runtime.runner import Runner
 
 CENTRE_ROWS = 256  # The centre only has to lie among the rows.
+OFFSET_VALUES = 1 << 17  # at a time, so that they stay in the cache
 LARGEST_COORDINATE = 1e15  # New points may lie anywhere; this keeps their float32 squares finite.
 LARGEST_EXPONENT = 1000  # of a scale factor, so that it is a finite float64
 
@@ -48,13 +49,14 @@ class Points:
         """From each query vector to its row of ``neighbors``, by differences; -1 is infinitely far."""
         squares = np.empty(neighbors.shape, queries.dtype)
         for batch in batches(
-            len(queries), max(1, BLOCK_VALUES // neighbors.shape[1] // self.n_features)
+            len(queries), max(1, OFFSET_VALUES // neighbors.shape[1] // self.n_features)
         ):
             offsets = self.take(neighbors[batch].ravel(), queries.dtype)
             offsets = offsets.reshape(*neighbors[batch].shape, self.n_features)
             offsets -= queries[batch, None]
             squares[batch] = squared_norms(offsets)
-        return np.where(neighbors < 0, np.inf, squares)
+        squares[neighbors < 0] = np.inf
+        return squares
 
     def with_rows(self, raw: np.ndarray) -> Self:
         return replace(self, raw=raw)

@@ -9,9 +9,11 @@ import numpy as np
 from annreg.engines.exact.engine import nearest_neighbors
 from annreg.engines.exact.precision import float32_resolves
 from annreg.engines.ivf.flat import rough_neighbors
+from annreg.engines.primitives import decay
 from annreg.inputs.dataset import Dataset
 from annreg.inputs.points import pairwise_squares, squared_norms
 from annreg.runtime.blocks import split_rows
+from annreg.runtime.jit import kernel
 from annreg.runtime.runner import Runner
 
 # The likelihood's peak is broad, so a few hundred queries find it.
@@ -46,6 +48,21 @@ class _Pairs(NamedTuple):
     same_label: np.ndarray
 
 
+@kernel
+def _own_proba(
+    gaps: np.ndarray, rate: float, weights: np.ndarray, own_weights: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(gaps)):
+        own = total = np.float32(0)
+        for partner in range(gaps.shape[1]):
+            value = decay(gaps[row, partner] * rate)
+            own, total = (
+                own + value * own_weights[row, partner],
+                total + value * weights[row, partner],
+            )
+        out[row] = own / total
+
+
 @dataclass(frozen=True)
 class _Likelihood:
     gaps: np.ndarray  # squared distances less the row's smallest, over exp(log_scale)
@@ -57,8 +74,8 @@ class _Likelihood:
     n_classes: int
 
     def __call__(self, log_sigma: float) -> float:
-        kernel = np.exp(np.maximum(self.gaps * np.float32(-np.exp(-log_sigma)), MIN_EXPONENT))
-        own_proba = np.vecdot(kernel, self.own_weights) / np.vecdot(kernel, self.weights)
+        own_proba, rate = np.empty(len(self.gaps), np.float32), np.float32(np.exp(-log_sigma))
+        _own_proba(self.gaps, rate, self.weights, self.own_weights, own_proba)
         with_noise = (1 - NOISE_LEVELS) * own_proba + NOISE_LEVELS / self.n_classes
         return float(np.max(np.log(with_noise) @ self.importance))
 
@@ -137,8 +154,8 @@ def _gaps(pairs: _Pairs) -> tuple[np.ndarray, np.ndarray]:
     rank = min(COPY_RANK, squares.shape[1] - 1)
     rounding = COPY_SCALE * np.nan_to_num(np.partition(squares, rank)[:, rank, None], posinf=0)
     squares[squares <= rounding] = np.inf
-    gaps = squares - np.nan_to_num(squares.min(axis=1, keepdims=True), posinf=0)
-    return gaps, np.min(gaps, axis=1, where=gaps > rounding, initial=np.inf)
+    squares -= np.nan_to_num(squares.min(axis=1, keepdims=True), posinf=0)
+    return squares, np.where(squares > rounding, squares, np.inf).min(axis=1)
 
 
 def _likelihood(data: Dataset, seed: int, runner: Runner) -> _Likelihood | None:
@@ -155,7 +172,8 @@ def _likelihood(data: Dataset, seed: int, runner: Runner) -> _Likelihood | None:
     unseen = gaps == np.inf
     gaps[unseen] = weights[unseen] = 0
     # Geometric means, which a wild row does not upset, and which treat weights as copies.
-    log_gaps = np.log(np.maximum(gaps, smallest_gap[:, None]))
+    log_gaps = np.maximum(gaps, smallest_gap[:, None])
+    np.log(log_gaps, out=log_gaps)
     log_scale = importance @ (np.vecdot(log_gaps, weights) / weights.sum(axis=1))
     weights = np.maximum(weights, MIN_WEIGHT * (weights > 0)).astype(np.float32)
     return _Likelihood(

@@ -27,6 +27,8 @@ from annreg.runtime.threads import stop_if_cancelled
 
 # The more queries a block has, the more of them share each reading of a cell.
 MAX_BLOCK_ROWS, MAX_BLOCK_VALUES, MIN_BLOCK_ROWS = 16384, 6 << 20, 1024
+# But its running sums are added to in no order, and have to stay in the cache.
+CACHED_SUMS, MIN_CACHED_ROWS = 1 << 20, 4 * LANES
 LEAST_BLOCKS = 8  # so that the threads finish together
 HOME_SAMPLE_ROWS = 512  # Plenty to rank any query by the weight in its home cells.
 # Tuning starts here, below what any real data has needed.
@@ -35,12 +37,13 @@ FIRST_CELLS_REACHED, FIRST_RESOLUTION = 3, 256
 QUERY_COST, QUERY_FEATURE_COST = 3e3, 8
 PAIR_COST, PAIR_FEATURE_COST = 0.8, 0.006
 VISIT_PAIRS, MEASURED_PAIRS = 30, 25  # what a visit and a fine distance cost, in pairs
-EASY_QUERY_COST, EASY_FEATURE_COST, SETUP_COST = 12e3, 50, 1e8  # with indexing and checking
+# On easy data, with indexing, tuning and checking.
+EASY_QUERY_COST, EASY_FEATURE_COST, SETUP_COST, SETUP_FEATURE_COST = 15e3, 75, 1e8, 5e4
 
 
 def least_query_cost(n_rows: int, n_features: int) -> float:
-    """On easy data."""
-    return EASY_QUERY_COST + EASY_FEATURE_COST * n_features + SETUP_COST / n_rows
+    setup = SETUP_COST + SETUP_FEATURE_COST * n_features
+    return EASY_QUERY_COST + EASY_FEATURE_COST * n_features + setup / n_rows
 
 
 class _Queries(NamedTuple):
@@ -177,7 +180,9 @@ class IvfEngine(Engine):
     ) -> list[np.ndarray]:
         most_rows = min(MAX_BLOCK_ROWS, MAX_BLOCK_VALUES // self.problem.data.points.n_features)
         size = max(min(ceil_div(len(rows), count), most_rows), least_rows)
-        return split_rows(rows, self.problem.layout.block_rows(size))
+        layout = self.problem.layout
+        size = min(size, max(CACHED_SUMS // layout.n_classes, MIN_CACHED_ROWS))
+        return split_rows(rows, layout.block_rows(size))
 
     def _scan(self, queries: _Queries) -> tuple[KernelSums, int]:
         """The sums, and the work that they took, in pairs."""

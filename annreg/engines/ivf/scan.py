@@ -285,11 +285,12 @@ def _add_weights(scan: Scan, first: int, n_voters: int, n_lanes: int) -> None:
         store(scan.slot_mass, record.slot, load(scan.slot_mass, record.slot) + weight)
         total, n_slots = total + weight, max(n_slots, record.slot + 1)
     store(visitors.total, 0, total)
+    for lane in range(n_lanes):
+        class_mass = scan.sums.class_mass[np.uintp(visitors.query[lane])]
+        for slot in range(n_slots):
+            label = np.uintp(records[np.uintp(first + slot)].slot_class)
+            class_mass[label] += scan.slot_mass[slot, lane] * np.exp(HEADROOM)
     for slot in range(n_slots):
-        label = np.uintp(records[np.uintp(first + slot)].slot_class)
-        for lane in range(n_lanes):
-            mass = scan.slot_mass[slot, lane] * np.exp(HEADROOM)
-            scan.sums.class_mass[np.uintp(visitors.query[lane]), label] += mass
         store(scan.slot_mass, slot, f32(0))
 
 
