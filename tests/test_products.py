@@ -37,8 +37,7 @@ def test_every_instruction_set_gives_the_same_integers(name):
 def test_codes_keep_fifteen_bits(seed, n_features, scale):
     vectors = np.random.default_rng(seed).normal(0, scale, (9, n_features)).astype(np.float32)
     vectors[0] = 0
-    decoded, zeros = np.empty_like(vectors), np.zeros(9, np.int32)
-    codes.decode(codes.Codes.of(vectors), np.arange(9, dtype=np.int32), vectors, zeros, decoded)
+    decoded = codes.Stored.of(vectors, vectors[:1], np.zeros(9, np.int32)).vectors(slice(None))
     assert (abs(decoded - vectors) <= abs(vectors).max(axis=1, keepdims=True) / 2**15).all()
 
 

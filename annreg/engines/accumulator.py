@@ -60,6 +60,7 @@ class Accumulator(NamedTuple):
         return Accumulator(class_mass, shift, squares.copy(), neighbors.copy(), neighbors.shape[1])
 
     def finish(self, own_label: np.ndarray, sigma: float, layout: SumsLayout) -> KernelSums:
+        """This uses the running sums up."""
         mass, total = self.class_mass, self.class_mass.sum(axis=1)
         with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
             log_total = np.log(total) - self.shift / sigma
@@ -76,7 +77,9 @@ class Accumulator(NamedTuple):
             own_proba.astype(layout.dtype),
             log_total,
             self.neighbors[:, : self.n_neighbors],
-            np.sqrt(self.squares[:, : self.n_neighbors]).astype(layout.precision, copy=False),
+            np.sqrt(self.squares, out=self.squares)[:, : self.n_neighbors].astype(
+                layout.precision, copy=False
+            ),
         )
 
 

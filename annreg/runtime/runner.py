@@ -21,7 +21,7 @@ from annreg.runtime.workspace import Workspace
 Block = TypeVar("Block")
 Result = TypeVar("Result")
 # Blocks that are queued for each thread: enough to keep it busy, few enough to bound memory.
-QUEUED_BLOCKS = 4
+QUEUED_BLOCKS = 2
 
 
 class Runner:

@@ -45,10 +45,8 @@ class Codes(NamedTuple):
 
     @staticmethod
     def of(vectors: np.ndarray) -> "Codes":
-        codes, n_rows = Codes.allocate(*vectors.shape), len(vectors)
-        origin = np.zeros((1, vectors.shape[1]), f32)
-        encode(vectors, origin, np.zeros(n_rows, i32), np.arange(n_rows, dtype=i32), codes)
-        return codes
+        origins = np.zeros((1, vectors.shape[1]), f32)
+        return Stored.of(vectors, origins, np.zeros(len(vectors), i32)).codes
 
 
 @inlined
@@ -97,15 +95,39 @@ def _in_steps(high: int, low: int) -> float:
     return f32(high) + f32(low) * f32(1 / LOW_LEVELS)
 
 
+class Stored(NamedTuple):
+    """Some rows of ``codes``, each relative to one of the origins. They take no memory as floats."""
+
+    codes: Codes
+    rows: np.ndarray
+    origins: np.ndarray
+    origin: np.ndarray
+
+    @staticmethod
+    def of(vectors: np.ndarray, origins: np.ndarray, origin: np.ndarray) -> "Stored":
+        codes, rows = Codes.allocate(*vectors.shape), np.arange(len(vectors), dtype=i32)
+        encode(vectors, origins, origin, rows, codes)
+        return Stored(codes, rows, origins, origin)
+
+    def vectors(self, part: slice) -> np.ndarray:
+        some = self._replace(rows=self.rows[part], origin=self.origin[part])
+        vectors = np.empty((len(some.rows), self.origins.shape[1]), f32)
+        _decode_all(some, vectors)
+        return vectors
+
+
+@inlined
+def decode(stored: Stored, i: int, out: np.ndarray) -> None:
+    codes, row, centre = stored.codes, stored.rows[i], stored.origins[stored.origin[i]]
+    high, low, step = codes.high[row], codes.low[row], codes.scales[row].step
+    for k in range(len(out)):
+        out[k] = centre[k] + step * _in_steps(high[k], low[k])
+
+
 @kernel
-def decode(
-    codes: Codes, rows: np.ndarray, origins: np.ndarray, origin: np.ndarray, out: np.ndarray
-) -> None:
-    for i in range(len(rows)):
-        high, low, step = codes.high[rows[i]], codes.low[rows[i]], codes.scales[rows[i]].step
-        centre, vector = origins[origin[i]], out[i]
-        for k in range(len(vector)):
-            vector[k] = centre[k] + step * _in_steps(high[k], low[k])
+def _decode_all(stored: Stored, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        decode(stored, i, out[i])
 
 
 @inlined
@@ -121,30 +143,38 @@ def fine_square(codes: Codes, row: int, origin: np.ndarray, query: np.ndarray) -
 class QueryCodes(NamedTuple):
     """The last ``LANES`` codes are spare, for queries that are rounded about another origin."""
 
-    vectors: np.ndarray
     bytes: np.ndarray
     words: np.ndarray  # the same memory
     scales: np.ndarray
 
     @staticmethod
+    def allocate(n_queries: int, n_features: int) -> "QueryCodes":
+        n_words = ceil_div(n_features, WORD_BYTES * PATCH_WORDS) * PATCH_WORDS
+        words = aligned((n_queries + LANES, n_words), i32)
+        return QueryCodes(words.view(np.int8), words, np.empty(len(words), SCALES))
+
+    @staticmethod
     def of(vectors: np.ndarray) -> "QueryCodes":
-        n_words = ceil_div(vectors.shape[1], WORD_BYTES * PATCH_WORDS) * PATCH_WORDS
-        words = aligned((len(vectors) + LANES, n_words), i32)
-        queries = QueryCodes(vectors, words.view(np.int8), words, np.empty(len(words), SCALES))
-        _round_queries(queries, np.zeros(vectors.shape[1], f32))
+        queries = QueryCodes.allocate(*vectors.shape)
+        queries.fill(0, vectors)
         return queries
+
+    def fill(self, first: int, vectors: np.ndarray) -> None:
+        _round_queries(vectors, np.zeros(vectors.shape[1], f32), self, first)
 
 
 @inlined
-def round_query(queries: QueryCodes, query: int, origin: np.ndarray, to: int) -> None:
-    scales, vector = queries.scales[to], queries.vectors[query]
+def round_query(vector: np.ndarray, origin: np.ndarray, queries: QueryCodes, to: int) -> None:
+    scales = queries.scales[to]
     scales.step, scales.norm = _round(vector, origin, QUERY_LEVELS, QUERY_ZERO, queries.bytes[to])
 
 
 @kernel
-def _round_queries(queries: QueryCodes, origin: np.ndarray) -> None:
-    for query in range(len(queries.vectors)):
-        round_query(queries, query, origin, query)
+def _round_queries(
+    vectors: np.ndarray, origin: np.ndarray, queries: QueryCodes, first: int
+) -> None:
+    for i in range(len(vectors)):
+        round_query(vectors[i], origin, queries, first + i)
 
 
 class Panel(NamedTuple):

@@ -11,14 +11,14 @@ from annreg.engines.accumulator import Accumulator, inverse_bandwidth_of
 from annreg.engines.base import Engine, IndexBytes, Problem, run_blocks
 from annreg.engines.faiss_index import count_cells
 from annreg.engines.ivf import index as inverted_file
-from annreg.engines.ivf.codes import QueryCodes
-from annreg.engines.ivf.forecast import Choice, Forecast, list_visits
+from annreg.engines.ivf.codes import Stored
+from annreg.engines.ivf.forecast import Choice, Forecast, fill_visits
 from annreg.engines.ivf.quantizer import default_cell_count
 from annreg.engines.ivf.scan import Scan, name_neighbors, visit_cells
-from annreg.engines.ivf.visits import Visits, sort_visits
+from annreg.engines.ivf.visits import Visits
 from annreg.engines.lanes import LANES
 from annreg.engines.sums import KernelSums
-from annreg.inputs.dataset import Dataset
+from annreg.inputs.dataset import Dataset, RowMetadata
 from annreg.inputs.labels import UNLABELLED
 from annreg.inputs.options import Effort, Options
 from annreg.runtime.blocks import ceil_div, scatter, split_rows, strided_sample
@@ -26,7 +26,7 @@ from annreg.runtime.runner import Runner
 from annreg.runtime.threads import stop_if_cancelled
 
 # The more queries a block has, the more of them share each reading of a cell.
-MAX_BLOCK_ROWS, MAX_BLOCK_VALUES, MIN_BLOCK_ROWS = 16384, 6 << 20, 1024
+MAX_BLOCK_ROWS, MAX_BLOCK_VALUES, MIN_BLOCK_ROWS = 12288, 1 << 24, 1024
 # But its running sums are added to in no order, and have to stay in the cache.
 CACHED_SUMS, MIN_CACHED_ROWS = 1 << 20, 4 * LANES
 LEAST_BLOCKS = 8  # so that the threads finish together
@@ -47,16 +47,13 @@ def least_query_cost(n_rows: int, n_features: int) -> float:
 
 
 class _Queries(NamedTuple):
-    vectors: np.ndarray
+    stored: Stored
     homes: np.ndarray
-    label: np.ndarray
-    group: np.ndarray
-    copy: np.ndarray
+    metadata: RowMetadata
 
 
-def _stored_queries(index: inverted_file.InvertedFile, rows: np.ndarray) -> _Queries:
-    vectors, records = index.stored_rows(rows)
-    return _Queries(vectors, index.homes[rows], records["label"], records["group"], records["copy"])
+def _stored_queries(data: Dataset, index: inverted_file.InvertedFile, rows: np.ndarray) -> _Queries:
+    return _Queries(index.stored_rows(rows), index.homes[rows], data.metadata.take(rows))
 
 
 def _scan_homes(
@@ -65,8 +62,7 @@ def _scan_homes(
     """They come first, to bound the neighbours and to show how dense the data is there."""
     sums = Accumulator.empty(len(queries.homes), problem.layout, np.float32)
     rate = inverse_bandwidth_of(problem.sigma, np.float32)
-    codes = QueryCodes.of(queries.vectors)
-    scan = Scan.prepare(cells, codes, queries.group, queries.copy, sums, rate, resolution)
+    scan = Scan.prepare(cells, queries.stored, queries.metadata, sums, rate, resolution)
     # The nearest goes ahead, so that the others offer few neighbours.
     rounds = np.hsplit(queries.homes, [1])
     return scan, sum(
@@ -95,7 +91,7 @@ class IvfEngine(Engine):
         effort = options.effort or (FIRST_CELLS_REACHED * len(data) / n_cells, FIRST_RESOLUTION)
         index = inverted_file.build(data, n_cells, rng, runner)
         sample = _stored_queries(
-            index, index.query_order[strided_sample(len(data), HOME_SAMPLE_ROWS)]
+            data, index, index.query_order[strided_sample(len(data), HOME_SAMPLE_ROWS)]
         )
         log_weights = _scan_homes(problem, index.cells, sample, FIRST_RESOLUTION)[0].log_totals()
         return cls(problem, index, Forecast.of(index.cells, problem.sigma, log_weights), *effort)
@@ -148,7 +144,8 @@ class IvfEngine(Engine):
     def sums_and_cost(self, rows: np.ndarray) -> tuple[KernelSums, float]:
         blocks = self._blocks(rows, 1)
         parts, work = zip(
-            *(self._scan(_stored_queries(self.index, each)) for each in blocks), strict=True
+            *(self._scan(_stored_queries(self.problem.data, self.index, each)) for each in blocks),
+            strict=True,
         )
         n_features = self.problem.data.points.n_features
         n_axes = self.index.quantizer.codes.high.shape[1]
@@ -169,11 +166,12 @@ class IvfEngine(Engine):
         scatter(sums, blocks, runner.stage(careful.block_sums, blocks, "Re-scoring"))
 
     def block_sums(self, rows: np.ndarray) -> KernelSums:
-        return self._scan(_stored_queries(self.index, rows))[0]
+        return self._scan(_stored_queries(self.problem.data, self.index, rows))[0]
 
     def new_sums(self, queries: Dataset, homes: np.ndarray, rows: np.ndarray) -> KernelSums:
-        label, _, group, copy = queries.metadata.take(rows)
-        return self._scan(_Queries(queries.points.take(rows), homes[rows], label, group, copy))[0]
+        cells = self.index.cells
+        stored = Stored.of(queries.points.take(rows), cells.origins, cells.origin[homes[rows, 0]])
+        return self._scan(_Queries(stored, homes[rows], queries.metadata.take(rows)))[0]
 
     def _blocks(
         self, rows: np.ndarray, count: int = LEAST_BLOCKS, least_rows: int = MIN_BLOCK_ROWS
@@ -186,16 +184,19 @@ class IvfEngine(Engine):
 
     def _scan(self, queries: _Queries) -> tuple[KernelSums, int]:
         """The sums, and the work that they took, in pairs."""
+        sums, work = self._visit(queries)  # Its scratch is gone before the results take room.
+        return sums.finish(queries.metadata.label, self.problem.sigma, self.problem.layout), work
+
+    def _visit(self, queries: _Queries) -> tuple[Accumulator, int]:
         problem, cells, n_queries = self.problem, self.index.cells, len(queries.homes)
         scan, work = _scan_homes(problem, cells, queries, self.resolution)
-        router = self.index.quantizer.router(scan.queries)
-        choice = Choice.prepare(router, self.forecast, scan, queries.homes, self.effort)
-        visits, first = Visits.allocate(n_queries, self.index.n_cells), 0
-        while first < n_queries:
+        choices = Choice.for_batches(
+            self.index.quantizer, self.forecast, scan, queries.homes, self.effort
+        )
+        visits = Visits.allocate(n_queries, self.index.n_cells)
+        for n_visits in fill_visits(choices, visits):
             stop_if_cancelled()
-            first, n_visits = list_visits(choice, first, visits)
-            sort_visits(visits, n_visits)
             work += visit_cells(scan, visits, self.index.excludes_others) + VISIT_PAIRS * n_visits
         name_neighbors(scan)
         work += MEASURED_PAIRS * int(scan.states["n_measured"].sum())
-        return scan.sums.finish(queries.label, problem.sigma, problem.layout), work
+        return scan.sums, work

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from annreg.engines.accumulator import neighbor_lists
-from annreg.engines.ivf.codes import Codes, QueryCodes
+from annreg.engines.ivf.codes import Codes
 from annreg.engines.ivf.routing import Router, route
 from annreg.engines.lanes import LANES, aligned, load, lowest_bit, true_lanes
 from annreg.engines.primitives import keep_smallest
@@ -48,14 +48,18 @@ def _offer_rows(
 
 
 def _search(data: Dataset, count: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    codes, queries = QueryCodes.of(data.points.take(rows)), data.metadata.take(rows)
+    vectors, queries = data.points.take(rows), data.metadata.take(rows)
+    first_block = Router.prepare(Codes.of(data.points.take(slice(BLOCK_ROWS))), vectors)
     lists, farthest = neighbor_lists(len(rows), count, np.float32), aligned((LANES,), np.float32)
     for block in batches(len(data), BLOCK_ROWS):
         stop_if_cancelled()
-        router = Router.prepare(Codes.of(data.points.take(block)), codes)
+        codes = Codes.of(data.points.take(block))
+        router = first_block._replace(
+            centroids=codes, squares=first_block.squares[: len(codes.scales)]
+        )
         _offer_rows(router, block.start, data.metadata.take(block), queries, lists, farthest)
     squares, neighbors = lists
-    squares[:, :MEASURED] = data.points.squares_to(codes.vectors, neighbors[:, :MEASURED])
+    squares[:, :MEASURED] = data.points.squares_to(vectors, neighbors[:, :MEASURED])
     return neighbors[:, :count], np.sqrt(squares[:, :count])
 
 

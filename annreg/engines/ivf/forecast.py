@@ -5,15 +5,17 @@ Scores are only compared with each other, so a poor forecast costs time and not 
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from annreg.engines.accumulator import inverse_bandwidth_of
 from annreg.engines.ivf.index import Cells
+from annreg.engines.ivf.quantizer import Quantizer
 from annreg.engines.ivf.routing import Router, route
 from annreg.engines.ivf.scan import Scan
-from annreg.engines.ivf.visits import LEAST_ROWS, N_DEPTHS, Visits
+from annreg.engines.ivf.visits import LEAST_ROWS, N_DEPTHS, Visits, sort_visits
 from annreg.engines.lanes import (
     LANES,
     aligned,
@@ -28,12 +30,13 @@ from annreg.engines.lanes import (
 )
 from annreg.engines.primitives import bound_on_smallest, rough_decay, rough_log
 from annreg.inputs.options import Effort
+from annreg.runtime.blocks import batches
 from annreg.runtime.jit import inlined, kernel
 
 f32 = np.float32
 INFINITY = f32(np.inf)
 # A wide cell's rows are further off on average, but more of them come close.
-SPREAD_SHARE = 0.3
+SPREAD_SHARE = 0.25
 SHARPNESS = 1.2  # A sample's variance falls off faster with distance than its weight does.
 # A cell that merits a sample of this part of it is taken whole, since sampling adds variance.
 WHOLE_FROM = 0.25
@@ -43,6 +46,7 @@ REACH_POWER, LONELIEST_FRACTION = -1.25, 0.06
 # The nearest cells are ranked by the least score of each of a few hundred sets of cells: enough
 # that few of those within reach share a set.
 LEAST_POOLS, POOLS_PER_REACHED_CELL = 128, 2
+BATCH_ROWS = 32 * LANES  # Their vectors stay in the cache.
 MAX_RESOLUTION = 1e20  # Keeps float32 finite.
 CERTAIN = 1 << 24  # Chances add up as integers, which is faster.
 SCRAMBLER = 0x9E3779  # the golden ratio in those bits
@@ -81,8 +85,9 @@ def _pools(forecast: Forecast, scan: Scan, reach: float) -> tuple[int, np.ndarra
 
 
 class Choice(NamedTuple):
-    """The choice of cells for a block of queries."""
+    """The choice of cells for a batch of the scan's queries."""
 
+    first_query: int  # of the batch; the arrays start there
     router: Router  # Its squares become scores, and then weights.
     forecast: Forecast
     votes: np.ndarray  # of each cell
@@ -95,22 +100,20 @@ class Choice(NamedTuple):
     marked: np.ndarray  # cells, each with a bit for the lanes that visit it
 
     @staticmethod
-    def prepare(
-        router: Router, forecast: Forecast, scan: Scan, homes: np.ndarray, effort: Effort
-    ) -> "Choice":
+    def for_batches(
+        quantizer: Quantizer, forecast: Forecast, scan: Scan, homes: np.ndarray, effort: Effort
+    ) -> Iterator["Choice"]:
         n_pools, reached = _pools(forecast, scan, effort.reach)
-        reached = np.pad(reached, (0, LANES))
-        settings = (
-            scan.cells.votes,
-            homes,
-            scan.states,
-            reached,
+        reached, resolution = (
+            np.pad(reached, (0, LANES)),
             f32(min(effort.resolution, MAX_RESOLUTION)),
         )
-        pools, lanes = aligned((n_pools, LANES), f32), aligned((2, LANES), f32)
-        return Choice(
-            router, forecast, *settings, pools, lanes, np.empty(len(router.squares), np.int64)
-        )
+        votes, lanes = scan.cells.votes, aligned((2, LANES), f32)
+        scratch = aligned((n_pools, LANES), f32), lanes, np.empty(len(votes), np.int64)
+        for rows in batches(len(homes), BATCH_ROWS):
+            router = quantizer.router(scan.stored.vectors(rows))
+            own = homes[rows], scan.states[rows], reached[rows.start :]
+            yield Choice(rows.start, router, forecast, votes, *own, resolution, *scratch)
 
 
 @inlined
@@ -194,16 +197,28 @@ def _list_panel(choice: Choice, first: int, listed: np.ndarray, count: int) -> i
         while lanes:
             lane, lanes = np.uintp(lowest_bit(lanes)), lanes & lanes - 1
             visit = listed[np.uintp(count)]
-            visit.query, visit.cell = first + np.intp(lane), cell
+            visit.query, visit.cell = choice.first_query + first + np.intp(lane), cell
             visit.depth, visit.scale = depths[lane], scales[lane]
             count += 1
     return count
 
 
 @kernel
-def list_visits(choice: Choice, first: int, visits: Visits) -> tuple[int, int]:
-    """For as many queries as there is room for. Returns the next query, and the number listed."""
-    count = 0
+def _list_visits(choice: Choice, first: int, visits: Visits, count: int) -> tuple[int, int]:
+    """Adds to ``count`` visits while there is room. Returns the next query, and the new count."""
     while first < len(choice.homes) and count + choice.router.squares.size <= len(visits.listed):
         first, count = first + LANES, _list_panel(choice, first, visits.listed, count)
     return first, count
+
+
+def fill_visits(choices: Iterator[Choice], visits: Visits) -> Iterator[int]:
+    """Yields their number whenever the list is full, or complete, and sorted."""
+    count = 0
+    for choice in choices:
+        first, count = _list_visits(choice, 0, visits, count)
+        while first < len(choice.homes):
+            sort_visits(visits, count)
+            yield count
+            first, count = _list_visits(choice, first, visits, 0)
+    sort_visits(visits, count)
+    yield count

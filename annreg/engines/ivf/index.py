@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from annreg.engines.ivf import codes as coding
-from annreg.engines.ivf.codes import CHUNK, Codes
+from annreg.engines.ivf.codes import CHUNK, Codes, Stored
 from annreg.engines.ivf.quantizer import Quantizer
 from annreg.inputs.dataset import Dataset, RowMetadata
 from annreg.inputs.reading import row_blocks
@@ -21,7 +21,6 @@ SMALLEST_SQUARE = 1e-36  # Logarithms are needed.
 RECORD = np.dtype(
     [
         ("row", "i4"),
-        ("label", "i4"),
         ("group", "i4"),
         ("copy", "i4"),
         ("vote", "f4"),
@@ -60,15 +59,11 @@ class InvertedFile:
     def n_cells(self) -> int:
         return len(self.cells.spread)
 
-    def stored_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The vectors and records of rows of the data."""
-        cells, positions = self.cells, self.position[rows]
-        records = cells.records.take(positions)
-        vectors = np.empty((len(rows), cells.origins.shape[1]), np.float32)
-        coding.decode(
-            cells.codes, positions, cells.origins, records["origin"].astype(np.int32), vectors
+    def stored_rows(self, rows: np.ndarray) -> Stored:
+        cells = self.cells
+        return Stored(
+            cells.codes, self.position[rows], cells.origins, cells.origin[self.homes[rows, 0]]
         )
-        return vectors, records
 
 
 def in_cell_order(cell: np.ndarray) -> np.ndarray:
@@ -124,9 +119,9 @@ def _fill_records(
             n_slots = 0
             for at in range(first, min(first + CHUNK, starts[cell + 1])):
                 record, i = records[at], row[at]
-                record.row, record.label, record.vote = i, metadata.label[i], metadata.vote[i]
+                record.row, record.vote = i, metadata.vote[i]
                 record.group, record.copy = metadata.group[i], metadata.copy[i]
-                label = max(record.label, 0)
+                label = max(metadata.label[i], 0)
                 slot = slot_of_class[label]
                 if slot >= n_slots or records[first + slot].slot_class != label:
                     slot, n_slots = n_slots, n_slots + 1

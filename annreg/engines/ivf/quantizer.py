@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from annreg.engines.ivf.codes import Codes, QueryCodes
+from annreg.engines.ivf.codes import Codes
 from annreg.engines.ivf.kmeans import cell_means, find_cells
 from annreg.engines.ivf.routing import MOST_CELLS, Router, nearest_cells
 from annreg.inputs.points import Points, squared_norms
-from annreg.runtime.blocks import batches, ceil_div, gather, split_rows, strided_sample
+from annreg.runtime.blocks import batches, ceil_div, gather, strided_sample
 from annreg.runtime.runner import Runner
 
 # Every row is compared with every centroid, and with the rows of a few cells. This balances them.
@@ -59,10 +59,13 @@ def _learn(
     size = min(len(points), n_cells * TRAINING_ROWS_PER_CELL)
     rows = np.sort(rng.choice(len(points), size, replace=False))
     axes = _principal_axes(points, rows[strided_sample(size, SUBSPACE_ROWS)], n_cells, rng)
-    sample = runner.map(
-        lambda block: _project(axes, points.take(block)), split_rows(rows, CACHED_ROWS)
-    )
-    cell = find_cells(np.concatenate(list(sample)), n_cells, rng, runner)
+    sample = np.empty((size, axes.shape[1] or points.n_features), np.float32)
+
+    def draw(block: slice) -> None:
+        sample[block] = _project(axes, points.take(rows[block]))
+
+    runner.run(draw, batches(size, CACHED_ROWS))
+    cell = find_cells(sample, n_cells, rng, runner)
 
     # The centroids in all the features. Cells that ended up empty are left out.
     order, sizes = np.argsort(cell, kind="stable"), np.bincount(cell)
@@ -94,10 +97,8 @@ class Quantizer:
         axes, centroids = runner.once(partial(_learn, points, n_cells, rng, runner))
         return cls(axes, centroids, Codes.of(_project(axes, centroids)))
 
-    def router(self, queries: QueryCodes) -> Router:
-        if self.axes.size:
-            queries = QueryCodes.of(queries.vectors @ self.axes)
-        return Router.prepare(self.codes, queries)
+    def router(self, vectors: np.ndarray) -> Router:
+        return Router.prepare(self.codes, _project(self.axes, vectors))
 
     def assign(self, points: Points, runner: Runner) -> list[np.ndarray]:
         """Each row's home cells, and its squared distance from the first one's centroid."""

@@ -38,21 +38,21 @@ class Router(NamedTuple):
     queries: QueryCodes
     panel: Panel
     squares: np.ndarray  # cell × lane
+    vectors: np.ndarray  # of the queries
     origin: np.ndarray
 
     @staticmethod
-    def prepare(centroids: Codes, queries: QueryCodes) -> "Router":
-        n_features = queries.vectors.shape[1]
+    def prepare(centroids: Codes, vectors: np.ndarray) -> "Router":
+        queries, origin = QueryCodes.of(vectors), np.zeros(vectors.shape[1], np.float32)
         squares = aligned((len(centroids.scales), LANES), np.float32)
-        origin, panel = np.zeros(n_features, np.float32), Panel.allocate(queries)
-        return Router(centroids, queries, panel, squares, origin)
+        return Router(centroids, queries, Panel.allocate(queries), squares, vectors, origin)
 
 
 @inlined
 def route(router: Router, first_query: int) -> int:
     """Fill ``squares`` for the queries from this one on. Returns how many lanes hold one."""
     centroids, queries, panel, squares = router[:4]
-    n_lanes = min(LANES, len(queries.vectors) - first_query)
+    n_lanes = min(LANES, len(router.vectors) - first_query)
     for lane in range(LANES):
         panel.codes[lane] = first_query + min(lane, n_lanes - 1)
     fill_panel(panel, queries)
@@ -68,7 +68,7 @@ def route(router: Router, first_query: int) -> int:
             lanes = true_lanes(rough < unresolved)
             while lanes:
                 lane, lanes = lowest_bit(lanes), lanes & lanes - 1
-                query = queries.vectors[panel.codes[lane]]
+                query = router.vectors[panel.codes[lane]]
                 squares[cell, lane] = fine_square(centroids, cell, router.origin, query)
     return n_lanes
 
@@ -76,7 +76,7 @@ def route(router: Router, first_query: int) -> int:
 @kernel
 def _nearest_cells(router: Router, keys: np.ndarray) -> None:
     """A key is a square whose last bits give way to the cell's number."""
-    for first_query in range(0, len(router.queries.vectors), LANES):
+    for first_query in range(0, len(router.vectors), LANES):
         route(router, first_query)
         first = second = third = filled(NO_KEY)
         for cell in range(len(router.squares)):
@@ -90,5 +90,5 @@ def _nearest_cells(router: Router, keys: np.ndarray) -> None:
 def nearest_cells(centroids: Codes, vectors: np.ndarray) -> np.ndarray:
     """Each vector's ``N_HOMES`` nearest cells, or as many as there are, nearest first."""
     keys = np.empty((N_HOMES, len(vectors) + LANES), np.int32)
-    _nearest_cells(Router.prepare(centroids, QueryCodes.of(vectors)), keys)
+    _nearest_cells(Router.prepare(centroids, vectors), keys)
     return (keys[: len(centroids.scales), : len(vectors)].T % MOST_CELLS).astype(np.int16)

@@ -13,6 +13,8 @@ from annreg.engines.ivf.codes import (
     CHUNK,
     Panel,
     QueryCodes,
+    Stored,
+    decode,
     fill_panel,
     fine_square,
     multiply_chunk,
@@ -42,7 +44,9 @@ from annreg.engines.primitives import (
     prefetch,
     rough_log,
 )
+from annreg.inputs.dataset import RowMetadata
 from annreg.inputs.exclusion import is_excluded
+from annreg.runtime.blocks import batches
 from annreg.runtime.jit import inlined, kernel
 
 f32 = np.float32
@@ -54,6 +58,7 @@ MOST_ROUNDING = 3.0
 # A sampled row adds at most this part of the sum on behalf of others. That slight bias removes a
 # third of the error.
 MOST_EXTRA = 0.2
+DECODED_ROWS = 256  # at a time, so that they stay in the cache
 PREFETCHED_BYTES = 1024  # at most; the processor then follows on by itself
 STATE = np.dtype(
     [
@@ -88,6 +93,7 @@ class Visitors(NamedTuple):
 
 class Scan(NamedTuple):
     cells: Cells
+    stored: Stored  # the queries, finely
     queries: QueryCodes
     states: np.ndarray
     sums: Accumulator
@@ -99,26 +105,37 @@ class Scan(NamedTuple):
     squares: np.ndarray  # place in the chunk × lane
     slot_mass: np.ndarray  # slot × lane
     marked: np.ndarray  # places in the chunk, each with a bit for the lanes that it is near
+    vector: np.ndarray  # of one query
 
     @staticmethod
     def prepare(
         cells: Cells,
-        queries: QueryCodes,
-        group: np.ndarray,
-        copy: np.ndarray,
+        stored: Stored,
+        metadata: RowMetadata,
         sums: Accumulator,
         inverse_bandwidth: float,
         resolution: float,
     ) -> "Scan":
-        states = aligned((len(group),), STATE)
-        states["group"], states["copy"] = group, copy
+        n_features = cells.origins.shape[1]
+        queries = QueryCodes.allocate(len(stored.rows), n_features)
+        for part in batches(len(stored.rows), DECODED_ROWS):
+            queries.fill(part.start, stored.vectors(part))
+        states = aligned((len(stored.rows),), STATE)
+        states["group"], states["copy"] = metadata.group, metadata.copy
         for distance in ("farthest", "nearest", "shift"):
             states[distance] = np.inf
         visitors = Visitors(*aligned((4, LANES), np.int32), *aligned((8, LANES), f32))
         squares, slot_mass = aligned((2, CHUNK, LANES), f32)
         limits = (f32(part / resolution**0.5) for part in (MOST_ROUNDING, MOST_EXTRA))
-        scratch = Panel.allocate(queries), visitors, squares, slot_mass, np.empty(CHUNK, np.int64)
-        return Scan(cells, queries, states, sums, f32(inverse_bandwidth), *limits, *scratch)
+        scratch = (
+            Panel.allocate(queries),
+            visitors,
+            squares,
+            slot_mass,
+            np.empty(CHUNK, np.int64),
+            aligned((n_features,), f32),
+        )
+        return Scan(cells, stored, queries, states, sums, f32(inverse_bandwidth), *limits, *scratch)
 
     def log_totals(self) -> np.ndarray:
         """Of each query's sum so far."""
@@ -157,7 +174,8 @@ def _admit(scan: Scan, cell: int, visits: np.ndarray, n_lanes: int) -> None:
         for lane in range(n_lanes):
             panel.codes[lane] = len(scan.states) + lane
             origin = cells.origins[cells.origin[cell]]
-            round_query(scan.queries, visitors.query[lane], origin, panel.codes[lane])
+            decode(scan.stored, visitors.query[lane], scan.vector)
+            round_query(scan.vector, origin, scan.queries, panel.codes[lane])
     fill_panel(panel, scan.queries)
     for lane in range(n_lanes):
         _prefetch_rows(scan.sums.class_mass, visitors.query[lane])
@@ -202,7 +220,7 @@ def _least(squares: np.ndarray, count: int) -> Any:
 @inlined
 def _limits(scan: Scan, cell: int, count: int, nearest: Any) -> Any:
     """Sets the measuring limit. Returns the rough distance under which a row needs any care."""
-    visitors, n_features = scan.visitors, scan.queries.vectors.shape[1]
+    visitors, n_features = scan.visitors, len(scan.vector)
     farthest = load(visitors.farthest, 0)
     if true_lanes(farthest == INFINITY):
         in_chunk = bound_on_smallest(scan.squares, count, scan.sums.n_neighbors)
@@ -226,9 +244,10 @@ def _limits(scan: Scan, cell: int, count: int, nearest: Any) -> Any:
 
 
 @inlined
-def _fine_square(scan: Scan, position: int, query: int) -> float:
+def _fine_square(scan: Scan, position: int) -> float:
+    """From the query that was decoded last."""
     origin = scan.cells.origins[scan.cells.records[position].origin]
-    return fine_square(scan.cells.codes, position, origin, scan.queries.vectors[query])
+    return fine_square(scan.cells.codes, position, origin, scan.vector)
 
 
 @inlined
@@ -246,7 +265,8 @@ def _take_near_rows(scan: Scan, first: int, count: int, limit: Any) -> None:
             lane, lanes = np.uintp(lowest_bit(lanes)), lanes & lanes - 1
             query = np.uintp(visitors.query[lane])
             if scan.squares[place, lane] < visitors.measuring_limit[lane]:
-                scan.squares[place, lane] = _fine_square(scan, position, query)
+                decode(scan.stored, query, scan.vector)
+                scan.squares[place, lane] = _fine_square(scan, position)
                 scan.states[query].n_measured += 1
             keep_smallest(sums.squares, sums.neighbors, query, scan.squares[place, lane], position)
             visitors.farthest[lane] = sums.squares[query, np.uintp(sums.n_neighbors - 1)]
@@ -346,6 +366,7 @@ def name_neighbors(scan: Scan) -> None:
     """After the last visit: their fine distances, and their rows in place of their positions."""
     squares, neighbors, cells = scan.sums.squares, scan.sums.neighbors, scan.cells
     for query in range(len(neighbors)):
+        decode(scan.stored, query, scan.vector)
         for rank in range(neighbors.shape[1]):
             if query + 1 < len(neighbors):
                 coming = neighbors[query + 1, rank]
@@ -355,5 +376,5 @@ def name_neighbors(scan: Scan) -> None:
                 _prefetch_rows(cells.records, coming)
             if neighbors[query, rank] >= 0:
                 position = np.uintp(neighbors[query, rank])
-                squares[query, rank] = _fine_square(scan, position, query)
+                squares[query, rank] = _fine_square(scan, position)
                 neighbors[query, rank] = cells.records[position].row

@@ -9,9 +9,9 @@ from annreg.engines.lanes import LANES
 from annreg.runtime.jit import inlined, kernel
 
 N_DEPTHS = 8  # A visit of depth d takes the first 1/2**d of a cell.
-MOST_VISITS = 1 << 20  # at a time, which takes 24 MB
+MOST_VISITS = 1 << 20  # at a time, which takes 19 MB
 LEAST_ROWS = 6 * TILE_ROWS  # With fewer, fetching the query takes longer than its products.
-VISIT = np.dtype([("query", "i4"), ("cell", "i2"), ("depth", "i2"), ("scale", "f4")])
+VISIT = np.dtype([("scale", "f4"), ("query", "i2"), ("cell", "i2"), ("depth", "i1")])
 
 
 class Visits(NamedTuple):
