@@ -28,7 +28,7 @@ def test_every_instruction_set_gives_the_same_integers(name):
         queries = rng.integers(0, 128, (LANES, width), np.int8)
         rows = rng.integers(-127, 128, (40, width), np.int8)
         queries[0], rows[3], rows[4] = 127, 127, -127  # These would saturate 16 bits first.
-        out = np.zeros((24, LANES), np.int32)
+        out = np.zeros((32, LANES), np.int32)
         run(queries.view(np.int32).T.copy(), rows, out)
         assert_array_equal(out[:21], rows[3:24].astype(int) @ queries.T)
 

@@ -19,7 +19,7 @@ ROW_LEVELS, LOW_LEVELS = 127, 254
 QUERY_LEVELS, QUERY_ZERO = 63, 64  # The products take a query's bytes from 0 to 127.
 SMALLEST_STEP = 1e-30  # for a vector of zeros
 ROUNDING_VARIANCE = 1 / 12  # of one feature, in steps squared
-CHUNK = 32 * TILE_ROWS  # rows at a time: their distances to a panel stay in the fastest cache
+CHUNK = 16 * TILE_ROWS  # rows at a time: their distances to a panel stay in the fastest cache
 PATCH_WORDS = 8  # Queries are transposed in squares of this side.
 # A rough squared distance is good to about 1% above this many times a feature's rounding variance,
 # plus this many times a whole vector's.

@@ -16,8 +16,8 @@ from annreg.engines.lanes import LANES, broadcast
 from annreg.engines.primitives import emit_prefetch
 from annreg.runtime.jit import intrinsic
 
-TILE_ROWS = 8  # Products are made for a multiple of this many rows.
-ROWS_AHEAD = 16  # are fetched from memory in the meantime
+TILE_ROWS = 16  # Products are made for a multiple of this many rows.
+ROWS_AHEAD = 32  # are fetched from memory in the meantime
 WORD_BYTES = 4
 INT8, INT16, INT32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 
@@ -65,7 +65,7 @@ class InstructionSet(NamedTuple):
 
 
 INSTRUCTION_SETS = {  # fastest first
-    "avx512-vnni": InstructionSet("+avx512vnni", _vnni, 16, 8),
+    "avx512-vnni": InstructionSet("+avx512vnni", _vnni, 16, 16),
     "avx-vnni": InstructionSet("+avxvnni", _vnni, 8, 4),
     "avx2": InstructionSet("vpmaddwd %ymm", _avx2, 8, 4),
     "arm": InstructionSet("sdot", _arm, 4, 4),
