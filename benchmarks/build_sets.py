@@ -3,10 +3,10 @@
     apt-get install wordnet-base dict-gcide dict-foldoc dict-freedict-eng-deu
     python -m benchmarks.build_sets FOLDER
 
-``wordnet.npz`` has a sentence vector for each WordNet definition, and ``tokens1m.{X,y,gloss}.npy`` a
-million of their contextual word-piece vectors. Their label is the lexicographer file.
+``wordnet.npz`` has a sentence vector for each WordNet definition, and ``tokens1m.{X,y,gloss}.npy``
+a million of their contextual word-piece vectors. Their label is the lexicographer file.
 ``sentences1m.{X,y}.npy`` has a million distinct sentences and phrases of all four dictionaries,
-model-labelled. It takes about an hour. WordNet 3.0 is by Princeton University.
+model-labelled. WordNet 3.0 is by Princeton University.
 """
 
 import argparse

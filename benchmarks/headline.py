@@ -2,9 +2,9 @@
 
     python -m benchmarks.headline FOLDER
 
-FOLDER is made by ``benchmarks.build_sets``. annreg is timed whole, with all defaults. A FAISS peer's
-time is its build plus its search, timed on a sample and scaled to all rows; its kernel sums are left
-out. Exact sums are scaled from a sample too.
+FOLDER is made by ``benchmarks.build_sets``. annreg is timed whole, with all defaults. A FAISS
+peer's time is its build plus its search, timed on a sample and scaled to all rows; its kernel sums
+are left out. Exact sums are scaled from a sample too.
 """
 
 import argparse

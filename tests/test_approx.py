@@ -212,3 +212,28 @@ def test_indexes_that_do_not_fit():
     ]:
         with pytest.raises(ValueError, match=message):
             loo_posterior(X, y, index=index, method=method)
+
+
+def test_copies_are_at_no_distance():
+    X, y = blobs(3000, 32, 10)
+    X[:500] = X[500:1000]
+    post = loo_posterior(X, y, sigma=8, method="approx")
+    assert_array_equal(post.neighbors[:500, 0], np.arange(500, 1000))
+    assert (post.distances[:1000, 0] == 0).all()
+
+
+def test_the_effort_does_not_chase_neighbours_that_are_hardly_near():
+    X = np.random.default_rng(0).normal(size=(60_000, 128)).astype(np.float32)
+    accuracy = check_accuracy(X, np.arange(len(X)) % 1000 == 0, sigma=4)
+    assert accuracy.mean_error < 0.002
+    assert accuracy.neighbor_recall < effort.MIN_RECALL
+
+
+def test_threads_change_nothing_in_a_tuned_job(monkeypatch):
+    monkeypatch.setattr(effort, "PILOT_FROM_ROWS", 1000)
+    monkeypatch.setattr(quantizer, "MIN_AXES", 4)
+    monkeypatch.setattr(quantizer, "AXIS_COST", 0)
+    X, y = blobs(8000, 36, 8, separation=0.6)
+    one, many = (loo_posterior(X, y, method="approx", n_jobs=n) for n in (1, 5))
+    assert one.effort == many.effort
+    assert_array_equal(one.proba, many.proba)

@@ -72,3 +72,10 @@ def test_the_error_is_that_of_all_rows():
     post = loo_posterior(X, y, sigma=4, method="approx", tolerance=0.01)
     assert post.method == "approx"
     assert errors(post.proba, oracle(X, y, 4)).mean() <= 0.01
+
+
+def test_a_single_distinct_row():
+    post = loo_posterior(np.ones((N_ROWS, 3)), np.zeros(N_ROWS), method="approx")
+    assert (post.proba == 1).all()
+    assert (post.distances == 0).all()
+    assert (post.neighbors != np.arange(N_ROWS)[:, None]).all()

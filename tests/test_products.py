@@ -42,12 +42,12 @@ def test_codes_keep_fifteen_bits(seed, n_features, scale):
 
 
 @given(seed=seeds, n_cells=st.integers(1, 300), offset=st.sampled_from([0, 100]))
-def test_homes_are_about_the_nearest_cells(seed, n_cells, offset):
+def test_first_cells_are_about_the_nearest_cells(seed, n_cells, offset):
     rng = np.random.default_rng(seed)
     centroids, vectors = (rng.normal(offset, 1, (n, 30)).astype(np.float32) for n in (n_cells, 37))
     squares = ((vectors[:, None] - centroids) ** 2).sum(axis=2)
-    homes = nearest_cells(codes.Codes.of(centroids), vectors)
-    assert_allclose(np.take_along_axis(squares, homes, 1), np.sort(squares)[:, :3], rtol=0.04)
+    first_cells = nearest_cells(codes.Codes.of(centroids), vectors)
+    assert_allclose(np.take_along_axis(squares, first_cells, 1), np.sort(squares)[:, :3], rtol=0.04)
 
 
 @given(seed=seeds, count=st.integers(1, 50), dtype=st.sampled_from([np.float32, np.float64]))

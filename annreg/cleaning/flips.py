@@ -1,5 +1,6 @@
 """How often each class gets each wrong label."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple, Self
@@ -16,6 +17,7 @@ OVERALL_WRONG, OVERALL_RIGHT = 0.5, 5  # Before any row is counted, one label in
 PAIR_STRENGTHS, LABEL_STRENGTHS = 4.0 ** np.arange(1, 8), 16.0 ** np.arange(2, 5)
 SIMPLICITY_BONUS = 0.7  # for each e-fold of strength: without a clear gain, simpler is better
 STRENGTH_ROWS = 10_000  # Plenty to choose among those.
+DENSE_FLIPS = 1 << 18  # A table of this size is quicker to fill than to search.
 MIN_FREQUENCY = 1e-12
 
 
@@ -112,7 +114,10 @@ class FlipCounts:
     def pair_flips(self, candidates: np.ndarray, given: np.ndarray, fold: np.ndarray) -> np.ndarray:
         if not len(given):
             return np.zeros(candidates.shape)
-        rows = np.repeat(fold.astype(np.intp) * len(self.frequency) + given, candidates.shape[1])
+        rows = fold.astype(np.intp) * len(self.frequency) + given
+        if math.prod(self.flips.shape) <= DENSE_FLIPS:
+            return self.flips.toarray()[rows[:, None], candidates]
+        rows = np.repeat(rows, candidates.shape[1])
         return self.flips[rows, candidates.ravel()].reshape(candidates.shape)
 
     def _label_odds(self) -> np.ndarray:

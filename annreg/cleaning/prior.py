@@ -48,5 +48,12 @@ class Prior(NamedTuple):
         class_starts = np.searchsorted(keys, np.arange(self.predicted.max() + 2))
         first, count = class_starts[self.predicted], np.diff(class_starts)[self.predicted]
         # The middle of any ties, so that a row's rank is the same in the sample and out of it.
-        left, right = (np.searchsorted(keys, self.sort_key, side) for side in ("left", "right"))
-        return ((left + right) / 2 - first + 0.5) / (count + 1)
+        order, rank = (
+            np.argsort(self.sort_key),
+            np.empty(len(first)),
+        )  # Searching in order is faster.
+        in_order = self.sort_key[order]
+        rank[order] = (
+            np.searchsorted(keys, in_order) + np.searchsorted(keys, in_order, "right")
+        ) / 2
+        return (rank - first + 0.5) / (count + 1)

@@ -35,7 +35,7 @@ class Merger:
         keys = np.where(np.bincount(group)[group] > 1, group, -1), label, row_hashes
         members = np.lexsort(keys).astype(np.int32)
         starts = _run_starts(*(key[members] for key in keys))
-        if not _saves_work(starts) or len(starts) < 3:
+        if not _saves_work(starts):
             return None
         set_of_row = np.empty_like(members)
         set_of_row[members] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
@@ -73,7 +73,7 @@ def _list_members(
     near_sets: tuple[np.ndarray, np.ndarray],
     near_rows: tuple[np.ndarray, np.ndarray],
 ) -> None:
-    """The nearest rows: those of the query's own set, unless that is -1, and of the nearest sets."""
+    """The rows of the query's own set, unless that is -1, and then those of the nearest sets."""
     (members, starts), (own_row, own_set), (neighbors, distances) = merger, own, near_rows
     for query in range(len(neighbors)):
         n_listed = 0
@@ -168,23 +168,17 @@ class DistinctRowsEngine(Engine):
         """From the sums of these rows' sets, which it takes over."""
         merger, metadata = self.merger, self.problem.data.metadata
         sets = merger.set_of_row[rows]
-        first, last = (
-            merger.members[merger.starts[sets]],
-            merger.members[merger.starts[sets + 1] - 1],
-        )
-        copies_count = metadata.may_vouch(first, metadata.take(last))
-        votes = (self.inner.problem.data.metadata.vote[sets] - metadata.vote[rows]) * copies_count
+        first = merger.members[merger.starts[sets]]
+        last = merger.members[merger.starts[sets + 1] - 1]
+        copies_vouch = metadata.may_vouch(first, metadata.take(last))
+        votes = (self.inner.problem.data.metadata.vote[sets] - metadata.vote[rows]) * copies_vouch
         sums = _with_own_copies(sums, metadata.label[rows], votes)
-        return self._with_members(sums, rows, np.where(copies_count, sets, -1))
+        return self._with_members(sums, rows, np.where(copies_vouch, sets, -1))
 
     def _with_members(self, sums: KernelSums, rows: np.ndarray, own_sets: np.ndarray) -> KernelSums:
-        near_rows = (
-            np.full_like(sums.neighbors, -1, order="C"),
-            np.full_like(sums.distances, np.inf, order="C"),
-        )
-        merger, own = (
-            (self.merger.members, self.merger.starts),
-            (rows.astype(np.intp), own_sets.astype(np.intp)),
-        )
-        _list_members(merger, own, (sums.neighbors, sums.distances), near_rows)
-        return sums._replace(neighbors=near_rows[0], distances=near_rows[1])
+        neighbors = np.full(sums.neighbors.shape, -1, np.int32)
+        distances = np.full(sums.distances.shape, np.inf, sums.distances.dtype)
+        merger = self.merger.members, self.merger.starts
+        own = rows.astype(np.intp), own_sets.astype(np.intp)
+        _list_members(merger, own, (sums.neighbors, sums.distances), (neighbors, distances))
+        return sums._replace(neighbors=neighbors, distances=distances)

@@ -1,4 +1,4 @@
-"""Scalar pieces that the kernels share."""
+"""Small pieces that the kernels share."""
 
 import math
 from typing import Any
@@ -17,6 +17,7 @@ from annreg.engines.lanes import (
     load,
     reinterpret,
     shifted,
+    square_root,
     store,
     where,
 )
@@ -25,7 +26,8 @@ from annreg.runtime.jit import FAST_MATH, count_bits, inlined, intrinsic
 # Where decay drops to 0, clear of the slow denormal numbers; and its series' length.
 FLOAT32_CUTOFF, FLOAT64_CUTOFF = 60, 600
 FLOAT32_TERMS, FLOAT64_TERMS = 6, 12
-BISECTIONS = 12  # They resolve the gaps between neighbours, however far the farthest row.
+# Of the logarithm, so that they resolve the gaps between neighbours however far the farthest row.
+BISECTIONS, SMALLEST_BOUND = 12, 1e-36
 BITS_OF_ONE, BITS_PER_E_FOLD = 127 << 23, (1 << 23) / math.log(2)  # of a float32
 
 
@@ -79,9 +81,9 @@ def bound_on_smallest(values: np.ndarray, n_rows: int, count: int) -> Any:
     for row in range(n_rows):
         value = load(values, row)
         low, high = min(value, low), max(where(value < np.inf, value, high), high)
-    bound = filled(np.float32(np.inf))
+    low, bound = max(low, SMALLEST_BOUND), filled(np.float32(np.inf))
     for _ in range(BISECTIONS):
-        middle, n_under = (low + high) * 0.5, filled(np.int32(0))
+        middle, n_under = square_root(low) * square_root(high), filled(np.int32(0))
         for row in range(n_rows):
             n_under = where(load(values, row) < middle, n_under + 1, n_under)
         too_few = n_under < count

@@ -46,7 +46,7 @@ class Points:
         return out
 
     def squares_to(self, queries: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
-        """From each query vector to its row of ``neighbors``, by differences; -1 is infinitely far."""
+        """From each query to its row of ``neighbors``, by differences; -1 is infinitely far."""
         squares = np.empty(neighbors.shape, queries.dtype)
         for batch in batches(
             len(queries), max(1, OFFSET_VALUES // neighbors.shape[1] // self.n_features)

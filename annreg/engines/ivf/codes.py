@@ -96,7 +96,7 @@ def _in_steps(high: int, low: int) -> float:
 
 
 class Stored(NamedTuple):
-    """Some rows of ``codes``, each relative to one of the origins. They take no memory as floats."""
+    """Some rows of ``codes``, each relative to one of the origins, to be decoded when needed."""
 
     codes: Codes
     rows: np.ndarray

@@ -12,9 +12,10 @@ from annreg.engines.base import Engine, IndexBytes, Problem, run_blocks
 from annreg.engines.faiss_index import count_cells
 from annreg.engines.ivf import index as inverted_file
 from annreg.engines.ivf.codes import Stored
-from annreg.engines.ivf.forecast import Choice, Forecast, fill_visits
+from annreg.engines.ivf.forecast import CellChoice, Forecast, fill_visits
 from annreg.engines.ivf.quantizer import default_cell_count
-from annreg.engines.ivf.scan import Scan, name_neighbors, visit_cells
+from annreg.engines.ivf.scan import name_neighbors, visit_cells
+from annreg.engines.ivf.state import Scan
 from annreg.engines.ivf.visits import Visits
 from annreg.engines.lanes import LANES
 from annreg.engines.sums import KernelSums
@@ -26,11 +27,12 @@ from annreg.runtime.runner import Runner
 from annreg.runtime.threads import stop_if_cancelled
 
 # The more queries a block has, the more of them share each reading of a cell.
-MAX_BLOCK_ROWS, MAX_BLOCK_VALUES, MIN_BLOCK_ROWS = 12288, 1 << 24, 1024
+MAX_BLOCK_ROWS, MAX_BLOCK_VALUES, MIN_BLOCK_ROWS = 12288, 1 << 23, 1024
 # But its running sums are added to in no order, and have to stay in the cache.
 CACHED_SUMS, MIN_CACHED_ROWS = 1 << 20, 4 * LANES
 LEAST_BLOCKS = 8  # so that the threads finish together
-HOME_SAMPLE_ROWS = 512  # Plenty to rank any query by the weight in its home cells.
+SAMPLE_BLOCKS, MIN_SAMPLE_BLOCK_ROWS = 4, 6 * LANES  # Each reads most of the index.
+DENSITY_SAMPLE_ROWS = 512  # Plenty to rank any query by the weight in its first cells.
 # Tuning starts here, below what any real data has needed.
 FIRST_CELLS_REACHED, FIRST_RESOLUTION = 3, 256
 # Nanoseconds on one core; only their ratios to the other engines' costs matter.
@@ -48,26 +50,27 @@ def least_query_cost(n_rows: int, n_features: int) -> float:
 
 class _Queries(NamedTuple):
     stored: Stored
-    homes: np.ndarray
+    first_cells: np.ndarray
     metadata: RowMetadata
 
 
 def _stored_queries(data: Dataset, index: inverted_file.InvertedFile, rows: np.ndarray) -> _Queries:
-    return _Queries(index.stored_rows(rows), index.homes[rows], data.metadata.take(rows))
+    return _Queries(index.stored_rows(rows), index.first_cells[rows], data.metadata.take(rows))
 
 
-def _scan_homes(
+def _scan_first_cells(
     problem: Problem, cells: inverted_file.Cells, queries: _Queries, resolution: float
 ) -> tuple[Scan, int]:
-    """They come first, to bound the neighbours and to show how dense the data is there."""
-    sums = Accumulator.empty(len(queries.homes), problem.layout, np.float32)
+    """They bound the neighbours, and show how dense the data is around each query."""
+    sums = Accumulator.empty(len(queries.first_cells), problem.layout, np.float32)
     rate = inverse_bandwidth_of(problem.sigma, np.float32)
     scan = Scan.prepare(cells, queries.stored, queries.metadata, sums, rate, resolution)
     # The nearest goes ahead, so that the others offer few neighbours.
-    rounds = np.hsplit(queries.homes, [1])
-    return scan, sum(
-        visit_cells(scan, Visits.to_whole_cells(each, len(cells.spread)), True) for each in rounds
+    rounds = (
+        Visits.to_whole_cells(each, len(cells.spread))
+        for each in np.hsplit(queries.first_cells, [1])
     )
+    return scan, sum(visit_cells(scan, visits, may_exclude=True) for visits in rounds)
 
 
 @dataclass(frozen=True)
@@ -90,10 +93,11 @@ class IvfEngine(Engine):
             n_cells = count_cells(options.index, data.points.n_features)
         effort = options.effort or (FIRST_CELLS_REACHED * len(data) / n_cells, FIRST_RESOLUTION)
         index = inverted_file.build(data, n_cells, rng, runner)
-        sample = _stored_queries(
-            data, index, index.query_order[strided_sample(len(data), HOME_SAMPLE_ROWS)]
-        )
-        log_weights = _scan_homes(problem, index.cells, sample, FIRST_RESOLUTION)[0].log_totals()
+        rows = index.query_order[strided_sample(len(data), DENSITY_SAMPLE_ROWS)]
+        sample = _stored_queries(data, index, rows)
+        log_weights = _scan_first_cells(problem, index.cells, sample, FIRST_RESOLUTION)[
+            0
+        ].log_totals()
         return cls(problem, index, Forecast.of(index.cells, problem.sigma, log_weights), *effort)
 
     @classmethod
@@ -105,14 +109,16 @@ class IvfEngine(Engine):
         return run_blocks(self.block_sums, self._blocks(order), len(order), runner)
 
     def sums_of(self, rows: np.ndarray, runner: Runner) -> KernelSums:
-        blocks = self._blocks(rows, runner.n_threads, LANES)
+        blocks = self._blocks(rows, SAMPLE_BLOCKS, MIN_SAMPLE_BLOCK_ROWS)
         return KernelSums.concatenate(list(runner.map(self.block_sums, blocks)))
 
     def predict(self, queries: Dataset, runner: Runner, with_neighbors: bool = True) -> KernelSums:
-        homes = self.index.quantizer.assign(queries.points, runner)[0]
-        blocks = self._blocks(inverted_file.in_cell_order(homes[:, 0]))
+        first_cells = self.index.quantizer.assign(queries.points, runner)[0]
+        blocks = self._blocks(inverted_file.in_cell_order(first_cells[:, 0]))
         engine = self if with_neighbors else replace(self, problem=self.problem.without_neighbors())
-        return run_blocks(partial(engine.new_sums, queries, homes), blocks, len(queries), runner)
+        return run_blocks(
+            partial(engine.new_sums, queries, first_cells), blocks, len(queries), runner
+        )
 
     def after_perfect_search(self, sums: KernelSums, exact: KernelSums) -> KernelSums:
         """Adds the neighbours that were missed, each at its true weight."""
@@ -142,11 +148,7 @@ class IvfEngine(Engine):
         return replace(self, reach=self.reach * reach, resolution=self.resolution * resolution)
 
     def sums_and_cost(self, rows: np.ndarray) -> tuple[KernelSums, float]:
-        blocks = self._blocks(rows, 1)
-        parts, work = zip(
-            *(self._scan(_stored_queries(self.problem.data, self.index, each)) for each in blocks),
-            strict=True,
-        )
+        parts, work = zip(*map(self._sums_and_work, self._blocks(rows, 1)), strict=True)
         n_features = self.problem.data.points.n_features
         n_axes = self.index.quantizer.codes.high.shape[1]
         cost = (
@@ -166,12 +168,14 @@ class IvfEngine(Engine):
         scatter(sums, blocks, runner.stage(careful.block_sums, blocks, "Re-scoring"))
 
     def block_sums(self, rows: np.ndarray) -> KernelSums:
-        return self._scan(_stored_queries(self.problem.data, self.index, rows))[0]
+        return self._sums_and_work(rows)[0]
 
-    def new_sums(self, queries: Dataset, homes: np.ndarray, rows: np.ndarray) -> KernelSums:
+    def new_sums(self, queries: Dataset, first_cells: np.ndarray, rows: np.ndarray) -> KernelSums:
         cells = self.index.cells
-        stored = Stored.of(queries.points.take(rows), cells.origins, cells.origin[homes[rows, 0]])
-        return self._scan(_Queries(stored, homes[rows], queries.metadata.take(rows)))[0]
+        stored = Stored.of(
+            queries.points.take(rows), cells.origins, cells.origin[first_cells[rows, 0]]
+        )
+        return self._scan(_Queries(stored, first_cells[rows], queries.metadata.take(rows)))[0]
 
     def _blocks(
         self, rows: np.ndarray, count: int = LEAST_BLOCKS, least_rows: int = MIN_BLOCK_ROWS
@@ -182,16 +186,19 @@ class IvfEngine(Engine):
         size = min(size, max(CACHED_SUMS // layout.n_classes, MIN_CACHED_ROWS))
         return split_rows(rows, layout.block_rows(size))
 
+    def _sums_and_work(self, rows: np.ndarray) -> tuple[KernelSums, int]:
+        return self._scan(_stored_queries(self.problem.data, self.index, rows))
+
     def _scan(self, queries: _Queries) -> tuple[KernelSums, int]:
         """The sums, and the work that they took, in pairs."""
         sums, work = self._visit(queries)  # Its scratch is gone before the results take room.
         return sums.finish(queries.metadata.label, self.problem.sigma, self.problem.layout), work
 
     def _visit(self, queries: _Queries) -> tuple[Accumulator, int]:
-        problem, cells, n_queries = self.problem, self.index.cells, len(queries.homes)
-        scan, work = _scan_homes(problem, cells, queries, self.resolution)
-        choices = Choice.for_batches(
-            self.index.quantizer, self.forecast, scan, queries.homes, self.effort
+        problem, cells, n_queries = self.problem, self.index.cells, len(queries.first_cells)
+        scan, work = _scan_first_cells(problem, cells, queries, self.resolution)
+        choices = CellChoice.for_batches(
+            self.index.quantizer, self.forecast, scan, queries.first_cells, self.effort
         )
         visits = Visits.allocate(n_queries, self.index.n_cells)
         for n_visits in fill_visits(choices, visits):

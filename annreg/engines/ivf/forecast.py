@@ -1,7 +1,7 @@
-"""Choosing the cells that each query visits after its homes, by the weight that they seem to hold.
+"""Choosing the further cells that each query visits, by the weight that they seem to hold.
 
 A cell's score is a squared distance, and each of its rows seems to weigh ``exp(-score * rate)``.
-Scores are only compared with each other, so a poor forecast costs time and not accuracy.
+Scores are only compared with each other, so a poor forecast costs time, which tuning finds.
 """
 
 import math
@@ -14,7 +14,7 @@ from annreg.engines.accumulator import inverse_bandwidth_of
 from annreg.engines.ivf.index import Cells
 from annreg.engines.ivf.quantizer import Quantizer
 from annreg.engines.ivf.routing import Router, route
-from annreg.engines.ivf.scan import Scan
+from annreg.engines.ivf.state import Scan
 from annreg.engines.ivf.visits import LEAST_ROWS, N_DEPTHS, Visits, sort_visits
 from annreg.engines.lanes import (
     LANES,
@@ -40,11 +40,11 @@ SPREAD_SHARE = 0.25
 SHARPNESS = 1.2  # A sample's variance falls off faster with distance than its weight does.
 # A cell that merits a sample of this part of it is taken whole, since sampling adds variance.
 WHOLE_FROM = 0.25
-# Where a query's home cells hold little weight, one overlooked row can outweigh all that was found.
-# So its reach follows this power of the fraction of queries that find less, down to this fraction.
-REACH_POWER, LONELIEST_FRACTION = -1.25, 0.06
-# The nearest cells are ranked by the least score of each of a few hundred sets of cells: enough
-# that few of those within reach share a set.
+# Where a query's first cells hold little weight, one overlooked row can outweigh all that was
+# found. So its reach follows this power of its rank by that weight, from 0 to 1, down to this rank.
+REACH_POWER, LEAST_DENSITY_RANK = -1.25, 0.06
+# The nearest cells are ranked by the least score of each pool of cells. There are enough pools
+# that few of the cells within reach share one.
 LEAST_POOLS, POOLS_PER_REACHED_CELL = 128, 2
 BATCH_ROWS = 32 * LANES  # Their vectors stay in the cache.
 MAX_RESOLUTION = 1e20  # Keeps float32 finite.
@@ -56,27 +56,27 @@ class Forecast(NamedTuple):
     offsets: np.ndarray  # A score is the squared distance from the cell's centroid, plus this.
     least_samples: np.ndarray  # how many of the smallest sample each cell holds, and at least one
     rate: np.float32
-    home_log_weights: np.ndarray  # that a sample of the queries found, sorted
+    first_log_weights: np.ndarray  # that a sample of the queries found, sorted
 
     @staticmethod
-    def of(cells: Cells, sigma: float, home_log_weights: np.ndarray) -> "Forecast":
+    def of(cells: Cells, sigma: float, first_log_weights: np.ndarray) -> "Forecast":
         sizes, n_features = np.diff(cells.starts), cells.origins.shape[1]
         # From afar, a Gaussian cell acts as one row under a kernel that is widened by its variance.
         spread = np.quantile(cells.spread, 0.5, weights=sizes, method="inverted_cdf")
         rate = SHARPNESS * inverse_bandwidth_of(sigma + 2 * float(spread) / n_features, f32)
         offsets = np.where(sizes > 0, SPREAD_SHARE * cells.spread, INFINITY)
         least_samples = np.maximum(sizes / LEAST_ROWS, 1).astype(f32)
-        return Forecast(offsets, least_samples, f32(rate), np.sort(home_log_weights))
+        return Forecast(offsets, least_samples, f32(rate), np.sort(first_log_weights))
 
 
 def _pools(forecast: Forecast, scan: Scan, reach: float) -> tuple[int, np.ndarray]:
-    """Their number, a power of two; and for each query, how many hold the cells within its reach."""
+    """Their number, a power of two, and how many of them hold a cell within each query's reach."""
 
-    def reached(lonelier: Any) -> Any:
-        boost = (2 * np.maximum(lonelier, LONELIEST_FRACTION)) ** REACH_POWER
+    def reached(density_rank: Any) -> Any:
+        boost = (2 * np.maximum(density_rank, LEAST_DENSITY_RANK)) ** REACH_POWER
         return np.minimum(reach * boost / scan.cells.starts[-1], 1)
 
-    sampled, n_cells = forecast.home_log_weights, len(forecast.offsets)
+    sampled, n_cells = forecast.first_log_weights, len(forecast.offsets)
     wanted = max(POOLS_PER_REACHED_CELL * reached(0) * n_cells, LEAST_POOLS)
     n_pools = 1 << math.ceil(math.log2(min(wanted, n_cells)))
     n_used = min(n_pools, n_cells)
@@ -84,14 +84,14 @@ def _pools(forecast: Forecast, scan: Scan, reach: float) -> tuple[int, np.ndarra
     return n_pools, np.ceil(n_used * (1 - (1 - fraction) ** (n_cells / n_used))).astype(np.int32)
 
 
-class Choice(NamedTuple):
+class CellChoice(NamedTuple):
     """The choice of cells for a batch of the scan's queries."""
 
     first_query: int  # of the batch; the arrays start there
     router: Router  # Its squares become scores, and then weights.
     forecast: Forecast
     votes: np.ndarray  # of each cell
-    homes: np.ndarray
+    first_cells: np.ndarray
     states: np.ndarray  # of the scan, which learns here what total to expect
     pools_reached: np.ndarray
     resolution: np.float32
@@ -101,32 +101,32 @@ class Choice(NamedTuple):
 
     @staticmethod
     def for_batches(
-        quantizer: Quantizer, forecast: Forecast, scan: Scan, homes: np.ndarray, effort: Effort
-    ) -> Iterator["Choice"]:
+        quantizer: Quantizer,
+        forecast: Forecast,
+        scan: Scan,
+        first_cells: np.ndarray,
+        effort: Effort,
+    ) -> Iterator["CellChoice"]:
         n_pools, reached = _pools(forecast, scan, effort.reach)
-        reached, resolution = (
-            np.pad(reached, (0, LANES)),
-            f32(min(effort.resolution, MAX_RESOLUTION)),
-        )
+        reached = np.pad(reached, (0, LANES))
+        resolution = f32(min(effort.resolution, MAX_RESOLUTION))
         votes, lanes = scan.cells.votes, aligned((2, LANES), f32)
         scratch = aligned((n_pools, LANES), f32), lanes, np.empty(len(votes), np.int64)
-        for rows in batches(len(homes), BATCH_ROWS):
+        for rows in batches(len(first_cells), BATCH_ROWS):
             router = quantizer.router(scan.stored.vectors(rows))
-            own = homes[rows], scan.states[rows], reached[rows.start :]
-            yield Choice(rows.start, router, forecast, votes, *own, resolution, *scratch)
+            own = first_cells[rows], scan.states[rows], reached[rows.start :]
+            yield CellChoice(rows.start, router, forecast, votes, *own, resolution, *scratch)
 
 
 @inlined
-def _score_cells(choice: Choice, first: int) -> tuple[Any, Any]:
+def _score_cells(choice: CellChoice, first: int) -> tuple[Any, Any]:
     """Returns each lane's least score, and that which its reach ends at."""
     scores, least = choice.router.squares, filled(INFINITY)
     for pool in range(len(choice.pools)):
         store(choice.pools, pool, INFINITY)
     for cell in range(len(scores)):
-        score, pool = (
-            load(scores, cell) + choice.forecast.offsets[cell],
-            cell & len(choice.pools) - 1,
-        )
+        score = load(scores, cell) + choice.forecast.offsets[cell]
+        pool = cell & (len(choice.pools) - 1)
         store(scores, cell, score)
         store(choice.pools, pool, min(score, load(choice.pools, pool)))
         least = min(score, least)
@@ -135,7 +135,7 @@ def _score_cells(choice: Choice, first: int) -> tuple[Any, Any]:
 
 
 @inlined
-def _weigh_cells(choice: Choice, least: Any, reach_end: Any) -> Any:
+def _weigh_cells(choice: CellChoice, least: Any, reach_end: Any) -> Any:
     """A row's weight in each cell, negated within the reach. Returns the weight of all rows."""
     weights, total = choice.router.squares, filled(f32(0))
     for cell in range(len(weights)):
@@ -147,20 +147,20 @@ def _weigh_cells(choice: Choice, least: Any, reach_end: Any) -> Any:
 
 
 @inlined
-def _set_homes_aside(choice: Choice, first: int, n_lanes: int, total: Any) -> None:
+def _set_first_cells_aside(choice: CellChoice, first: int, n_lanes: int, total: Any) -> None:
     """What they held, against what they seemed to, also tells what total to expect."""
     weights, totals = choice.router.squares, choice.lanes[0]
     store(totals, 0, total)
     for lane in range(n_lanes):
-        state, at_home = choice.states[first + lane], f32(0)
-        for home in choice.homes[first + lane]:
-            at_home += abs(weights[home, lane]) * choice.votes[home]
-            weights[home, lane] = 0
-        state.expected_total = state.total * totals[lane] / at_home if at_home else 0
+        state, in_first_cells = choice.states[first + lane], f32(0)
+        for first_cell in choice.first_cells[first + lane]:
+            in_first_cells += abs(weights[first_cell, lane]) * choice.votes[first_cell]
+            weights[first_cell, lane] = 0
+        state.expected_total = state.total * totals[lane] / in_first_cells if in_first_cells else 0
 
 
 @inlined
-def _fraction_and_chance(choice: Choice, cell: int, sampling_rate: Any) -> tuple[Any, Any]:
+def _fraction_and_chance(choice: CellChoice, cell: int, sampling_rate: Any) -> tuple[Any, Any]:
     """The part of the cell that each lane's sample should be, and the probability of a visit."""
     weight = load(choice.router.squares, cell)
     fraction = weight * sampling_rate
@@ -169,7 +169,7 @@ def _fraction_and_chance(choice: Choice, cell: int, sampling_rate: Any) -> tuple
 
 
 @inlined
-def _mark_cells(choice: Choice, n_lanes: int, sampling_rate: Any) -> int:
+def _mark_cells(choice: CellChoice, n_lanes: int, sampling_rate: Any) -> int:
     """A lane visits a cell whenever its chances have added up to one more. Returns their number."""
     # The start is arbitrary, but the query's own.
     due, n_marked = reinterpret(sampling_rate, np.int32) * SCRAMBLER, 0
@@ -183,11 +183,11 @@ def _mark_cells(choice: Choice, n_lanes: int, sampling_rate: Any) -> int:
 
 
 @inlined
-def _list_panel(choice: Choice, first: int, listed: np.ndarray, count: int) -> int:
+def _list_panel(choice: CellChoice, first: int, listed: np.ndarray, count: int) -> int:
     n_lanes, depths, scales = route(choice.router, first), choice.lanes[0], choice.lanes[1]
     least, reach_end = _score_cells(choice, first)
     total = _weigh_cells(choice, least, reach_end)
-    _set_homes_aside(choice, first, n_lanes, total)
+    _set_first_cells_aside(choice, first, n_lanes, total)
     sampling_rate = min(choice.resolution / total, MAX_RESOLUTION)
     for mark in choice.marked[: _mark_cells(choice, n_lanes, sampling_rate)]:
         cell, lanes = mark >> LANES, mark & (1 << LANES) - 1
@@ -204,19 +204,21 @@ def _list_panel(choice: Choice, first: int, listed: np.ndarray, count: int) -> i
 
 
 @kernel
-def _list_visits(choice: Choice, first: int, visits: Visits, count: int) -> tuple[int, int]:
+def _list_visits(choice: CellChoice, first: int, visits: Visits, count: int) -> tuple[int, int]:
     """Adds to ``count`` visits while there is room. Returns the next query, and the new count."""
-    while first < len(choice.homes) and count + choice.router.squares.size <= len(visits.listed):
+    while first < len(choice.first_cells) and count + choice.router.squares.size <= len(
+        visits.listed
+    ):
         first, count = first + LANES, _list_panel(choice, first, visits.listed, count)
     return first, count
 
 
-def fill_visits(choices: Iterator[Choice], visits: Visits) -> Iterator[int]:
+def fill_visits(choices: Iterator[CellChoice], visits: Visits) -> Iterator[int]:
     """Yields their number whenever the list is full, or complete, and sorted."""
     count = 0
     for choice in choices:
         first, count = _list_visits(choice, 0, visits, count)
-        while first < len(choice.homes):
+        while first < len(choice.first_cells):
             sort_visits(visits, count)
             yield count
             first, count = _list_visits(choice, first, visits, 0)

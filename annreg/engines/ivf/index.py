@@ -51,7 +51,7 @@ class InvertedFile:
     quantizer: Quantizer
     cells: Cells
     position: np.ndarray  # of each data row in the cells' order
-    homes: np.ndarray  # of each data row
+    first_cells: np.ndarray  # of each data row
     query_order: np.ndarray
     excludes_others: bool  # Whether any row shares its group, or has a copy.
 
@@ -62,7 +62,7 @@ class InvertedFile:
     def stored_rows(self, rows: np.ndarray) -> Stored:
         cells = self.cells
         return Stored(
-            cells.codes, self.position[rows], cells.origins, cells.origin[self.homes[rows, 0]]
+            cells.codes, self.position[rows], cells.origins, cells.origin[self.first_cells[rows, 0]]
         )
 
 
@@ -140,8 +140,8 @@ def _origins(centroids: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.
 def build(data: Dataset, n_cells: int, rng: np.random.Generator, runner: Runner) -> InvertedFile:
     points, votes, n_rows = data.points, data.metadata.vote, len(data)
     quantizer = Quantizer.train(points, n_cells, rng.spawn(1)[0], runner)
-    homes, square = quantizer.assign(points, runner)
-    cell = homes[:, 0].copy()
+    first_cells, square = quantizer.assign(points, runner)
+    cell = first_cells[:, 0].copy()
     sizes = np.bincount(cell, minlength=len(quantizer.centroids))
     starts, spread = np.concatenate([[0], np.cumsum(sizes)]), _typical(square, cell, sizes)
     origin, origins = _origins(quantizer.centroids, spread)
@@ -172,4 +172,6 @@ def build(data: Dataset, n_cells: int, rng: np.random.Generator, runner: Runner)
     excludes_others = any(
         np.bincount(sets).max() > 1 for sets in (data.metadata.group, data.metadata.copy)
     )
-    return InvertedFile(quantizer, cells, position, homes, in_cell_order(cell), excludes_others)
+    return InvertedFile(
+        quantizer, cells, position, first_cells, in_cell_order(cell), excludes_others
+    )

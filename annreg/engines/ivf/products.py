@@ -73,7 +73,7 @@ INSTRUCTION_SETS = {  # fastest first
 }
 
 
-# LLVM lists no features on macOS, and few on ARM, but it uses those that the processor's name implies.
+# LLVM may list few or no features on ARM, yet use those that the processor's name implies.
 PROBE = """
 declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
 define i32 @dot(<16 x i8> %a, <16 x i8> %b) {

@@ -16,7 +16,7 @@ from annreg.runtime.runner import Runner
 # Every row is compared with every centroid, and with the rows of a few cells. This balances them.
 CELLS_PER_ROOT, MIN_CELL_ROWS = 3.6, 128
 MANY_FEATURES = 32  # With fewer, a cell borders on few others, and larger cells serve as well.
-TRAINING_ROWS_PER_CELL = 32
+TRAINING_ROWS_PER_CELL = 32  # Twice as many save under 2% of the pairs.
 CELLS_PER_REGION = 16  # Cells are numbered region by region, so that a block's queries are alike.
 # Cells divide the leading principal subspace, of a third of the features within these bounds. That
 # costs a tenth more pairs, and pays if it saves more products with centroids than it makes itself.
@@ -59,7 +59,7 @@ def _learn(
     size = min(len(points), n_cells * TRAINING_ROWS_PER_CELL)
     rows = np.sort(rng.choice(len(points), size, replace=False))
     axes = _principal_axes(points, rows[strided_sample(size, SUBSPACE_ROWS)], n_cells, rng)
-    sample = np.empty((size, axes.shape[1] or points.n_features), np.float32)
+    sample = runner.workspace.empty((size, axes.shape[1] or points.n_features), np.float32)
 
     def draw(block: slice) -> None:
         sample[block] = _project(axes, points.take(rows[block]))
@@ -76,12 +76,9 @@ def _learn(
         cell = np.repeat(np.arange(len(sizes)), sizes)
         return cell_means(points.take(np.concatenate(members[cells])), cell, len(sizes))
 
-    centroids = np.concatenate(
-        list(runner.map(centroids_of, batches(len(members), AVERAGED_CELLS)))
-    )
-    region = find_cells(
-        _project(axes, centroids), ceil_div(len(members), CELLS_PER_REGION), rng, runner
-    )
+    parts = runner.map(centroids_of, batches(len(members), AVERAGED_CELLS))
+    centroids, n_regions = np.concatenate(list(parts)), ceil_div(len(members), CELLS_PER_REGION)
+    region = find_cells(_project(axes, centroids), n_regions, rng, runner)
     return axes, centroids[np.argsort(region, kind="stable")]
 
 
@@ -101,16 +98,16 @@ class Quantizer:
         return Router.prepare(self.codes, _project(self.axes, vectors))
 
     def assign(self, points: Points, runner: Runner) -> list[np.ndarray]:
-        """Each row's home cells, and its squared distance from the first one's centroid."""
+        """Each row's nearest few cells, and its squared distance from the first one's centroid."""
         blocks = batches(len(points), BLOCK_ROWS)
         parts = runner.stage(partial(self._assign_block, points), blocks, "Sorting into cells")
         return gather(len(points), blocks, parts, runner.workspace)
 
     def _assign_block(self, points: Points, rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        homes, squares = [], []
+        first_cells, squares = [], []
         for start in range(rows.start, rows.stop, CACHED_ROWS):
             vectors = points.take(slice(start, min(start + CACHED_ROWS, rows.stop)))
-            homes.append(nearest_cells(self.codes, _project(self.axes, vectors)))
-            vectors -= self.centroids[homes[-1][:, 0]]
+            first_cells.append(nearest_cells(self.codes, _project(self.axes, vectors)))
+            vectors -= self.centroids[first_cells[-1][:, 0]]
             squares.append(squared_norms(vectors))
-        return np.concatenate(homes), np.concatenate(squares)
+        return np.concatenate(first_cells), np.concatenate(squares)

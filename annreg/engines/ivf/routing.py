@@ -29,7 +29,7 @@ from annreg.engines.lanes import (
 from annreg.runtime.jit import inlined, kernel
 
 MOST_CELLS = 1 << 14  # A cell's number takes the place of bits that a rough distance does not need.
-N_HOMES = 3  # A row lies in the first, and as a query it starts with all of them.
+N_FIRST_CELLS = 3  # A row lies in the nearest, and as a query it starts with all of these.
 NO_KEY = np.int32(2**31 - 1)
 
 
@@ -88,7 +88,7 @@ def _nearest_cells(router: Router, keys: np.ndarray) -> None:
 
 
 def nearest_cells(centroids: Codes, vectors: np.ndarray) -> np.ndarray:
-    """Each vector's ``N_HOMES`` nearest cells, or as many as there are, nearest first."""
-    keys = np.empty((N_HOMES, len(vectors) + LANES), np.int32)
+    """Each vector's ``N_FIRST_CELLS`` nearest cells, or as many as there are, nearest first."""
+    keys = np.empty((N_FIRST_CELLS, len(vectors) + LANES), np.int32)
     _nearest_cells(Router.prepare(centroids, vectors), keys)
     return (keys[: len(centroids.scales), : len(vectors)].T % MOST_CELLS).astype(np.int16)

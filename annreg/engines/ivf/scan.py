@@ -4,16 +4,13 @@ Each cell meets its visitors a panel at a time. Every pair gets a rough distance
 if it is too close for bytes to resolve, or so heavy that its rounding would show.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from annreg.engines.accumulator import HEADROOM, Accumulator, lower_shift
+from annreg.engines.accumulator import HEADROOM, lower_shift
 from annreg.engines.ivf.codes import (
     CHUNK,
-    Panel,
-    QueryCodes,
-    Stored,
     decode,
     fill_panel,
     fine_square,
@@ -23,12 +20,11 @@ from annreg.engines.ivf.codes import (
     round_query,
     rounding_variance,
 )
-from annreg.engines.ivf.index import Cells
+from annreg.engines.ivf.state import Scan
 from annreg.engines.ivf.visits import N_DEPTHS, Visits, rows_at_depth
 from annreg.engines.lanes import (
     CACHE_LINE,
     LANES,
-    aligned,
     filled,
     load,
     lowest_bit,
@@ -44,118 +40,25 @@ from annreg.engines.primitives import (
     prefetch,
     rough_log,
 )
-from annreg.inputs.dataset import RowMetadata
 from annreg.inputs.exclusion import is_excluded
-from annreg.runtime.blocks import batches
 from annreg.runtime.jit import inlined, kernel
 
 f32 = np.float32
 INFINITY = f32(np.inf)
 MARGIN = 2.0  # standard errors of a rough distance
-# These two are over the root of the resolution, so that their errors shrink as sampling error does.
-# A row is measured if its rounding exceeds this part of the heaviest row's weight.
-MOST_ROUNDING = 3.0
-# A sampled row adds at most this part of the sum on behalf of others. That slight bias removes a
-# third of the error.
-MOST_EXTRA = 0.2
-DECODED_ROWS = 256  # at a time, so that they stay in the cache
 PREFETCHED_BYTES = 1024  # at most; the processor then follows on by itself
-STATE = np.dtype(
-    [
-        ("group", "i4"),
-        ("copy", "i4"),
-        ("farthest", "f4"),  # the squared distance of the last neighbour so far
-        ("nearest", "f4"),  # and of the nearest voter
-        ("shift", "f4"),
-        ("total", "f4"),  # relative to the shift, and over exp(HEADROOM)
-        ("expected_total", "f4"),  # once all cells are in
-        ("n_measured", "i4"),  # rows that got a fine distance
-    ]
-)
-
-
-class Visitors(NamedTuple):
-    """What the panel's queries bring to a cell, one value for each lane."""
-
-    query: np.ndarray
-    n_rows: np.ndarray  # that it takes from the start of the cell
-    group: np.ndarray
-    copy: np.ndarray
-    least_vote: np.ndarray  # that a sampled row counts for
-    scale: np.ndarray  # 1 / the probability of the visit
-    farthest: np.ndarray
-    nearest: np.ndarray
-    shift: np.ndarray
-    total: np.ndarray
-    expected_total: np.ndarray
-    measuring_limit: np.ndarray  # the rough distance under which a row needs a fine one
-
-
-class Scan(NamedTuple):
-    cells: Cells
-    stored: Stored  # the queries, finely
-    queries: QueryCodes
-    states: np.ndarray
-    sums: Accumulator
-    inverse_bandwidth: np.float32
-    most_rounding: np.float32
-    most_extra: np.float32
-    panel: Panel
-    visitors: Visitors
-    squares: np.ndarray  # place in the chunk × lane
-    slot_mass: np.ndarray  # slot × lane
-    marked: np.ndarray  # places in the chunk, each with a bit for the lanes that it is near
-    vector: np.ndarray  # of one query
-
-    @staticmethod
-    def prepare(
-        cells: Cells,
-        stored: Stored,
-        metadata: RowMetadata,
-        sums: Accumulator,
-        inverse_bandwidth: float,
-        resolution: float,
-    ) -> "Scan":
-        n_features = cells.origins.shape[1]
-        queries = QueryCodes.allocate(len(stored.rows), n_features)
-        for part in batches(len(stored.rows), DECODED_ROWS):
-            queries.fill(part.start, stored.vectors(part))
-        states = aligned((len(stored.rows),), STATE)
-        states["group"], states["copy"] = metadata.group, metadata.copy
-        for distance in ("farthest", "nearest", "shift"):
-            states[distance] = np.inf
-        visitors = Visitors(*aligned((4, LANES), np.int32), *aligned((8, LANES), f32))
-        squares, slot_mass = aligned((2, CHUNK, LANES), f32)
-        limits = (f32(part / resolution**0.5) for part in (MOST_ROUNDING, MOST_EXTRA))
-        scratch = (
-            Panel.allocate(queries),
-            visitors,
-            squares,
-            slot_mass,
-            np.empty(CHUNK, np.int64),
-            aligned((n_features,), f32),
-        )
-        return Scan(cells, stored, queries, states, sums, f32(inverse_bandwidth), *limits, *scratch)
-
-    def log_totals(self) -> np.ndarray:
-        """Of each query's sum so far."""
-        shift = self.states["shift"].astype(np.float64)
-        with np.errstate(divide="ignore"):
-            return np.log(self.states["total"]) + HEADROOM - shift * self.inverse_bandwidth
 
 
 @inlined
 def _prefetch_rows(array: np.ndarray, row: int, count: int = 1) -> None:
-    start, size = (
-        array.ctypes.data + row * array.strides[0],
-        min(count * array.strides[0], PREFETCHED_BYTES),
-    )
+    start = array.ctypes.data + row * array.strides[0]
+    size = min(count * array.strides[0], PREFETCHED_BYTES)
     for line in range(np.intp(start) // CACHE_LINE, np.intp(start + size - 1) // CACHE_LINE + 1):
         prefetch(line * CACHE_LINE)
 
 
 @inlined
-def _admit(scan: Scan, cell: int, visits: np.ndarray, n_lanes: int) -> None:
+def _load_lanes(scan: Scan, cell: int, visits: np.ndarray, n_lanes: int) -> None:
     """Put the first visits into the lanes."""
     cells, visitors, panel = scan.cells, scan.visitors, scan.panel
     start, size = cells.starts[cell], cells.starts[cell + 1] - cells.starts[cell]
@@ -228,14 +131,16 @@ def _limits(scan: Scan, cell: int, count: int, nearest: Any) -> Any:
     variance = rounding_variance(scan.panel, scan.cells.step[cell])
 
     def error_at(square: Any) -> Any:
-        """Even a copy seems as far away as its rounding is long."""
+        """Of a rough square. Even a copy seems as far away as its rounding is long."""
         floor = variance * n_features
         return square_root(variance) * square_root(square + floor) * 2 + floor * 0.25
 
+    # Rounding shows in the sum, for rows that weigh nearly as much as the nearest voter.
     nearest = min(nearest, load(visitors.nearest, 0))
     error = error_at(nearest)
     felt_error = min(error * scan.inverse_bandwidth, 1) / scan.most_rounding
     heavy = nearest + rough_log(felt_error) / scan.inverse_bandwidth + error * MARGIN
+    # It shows in the order of the neighbours, for rows that are too close to resolve.
     maybe_neighbor = where(farthest == 0, 0, farthest + error_at(farthest) * MARGIN)
     unresolved = min(maybe_neighbor, variance * resolved_variances(n_features))
     measuring_limit = max(where(nearest < INFINITY, heavy, 0), unresolved)
@@ -291,9 +196,8 @@ def _add_weights(scan: Scan, first: int, n_voters: int, n_lanes: int) -> None:
     visitors, records, rate = scan.visitors, scan.cells.records, scan.inverse_bandwidth
     shift, total, n_slots = load(visitors.shift, 0), load(visitors.total, 0), 0
     least_vote, scale = load(visitors.least_vote, 0), load(visitors.scale, 0)
-    most_extra = where(
-        total == 0, INFINITY, max(load(visitors.expected_total, 0), total) * scan.most_extra
-    )
+    final_total = max(load(visitors.expected_total, 0), total)
+    most_extra = where(total == 0, INFINITY, final_total * scan.most_extra)
     has_samples = true_lanes((least_vote > 0) | (scale > 1))
     for place in range(n_voters):
         record = records[np.uintp(first + place)]
@@ -331,7 +235,7 @@ def _add_chunk(
 
 
 @inlined
-def _dismiss(scan: Scan, n_lanes: int) -> int:
+def _store_lanes(scan: Scan, n_lanes: int) -> int:
     """Store what the visitors have gained. Returns how many rows they took."""
     visitors, n_pairs = scan.visitors, 0
     for lane in range(n_lanes):
@@ -345,19 +249,21 @@ def _dismiss(scan: Scan, n_lanes: int) -> int:
 
 @kernel
 def visit_cells(scan: Scan, visits: Visits, may_exclude: bool) -> int:
-    """Make the visits, which are sorted. Returns the number of pairs that they asked for."""
+    """Make the visits, which are sorted. Returns the number of pairs that they asked for.
+
+    Without ``may_exclude``, every row of these cells may vouch for its visitors.
+    """
     n_pairs = 0
     for cell in range(len(scan.cells.spread)):
         start, stop = visits.starts[cell * N_DEPTHS], visits.starts[(cell + 1) * N_DEPTHS]
         for first_visit in range(start, stop, LANES):
             n_lanes = min(LANES, stop - first_visit)
-            _admit(scan, cell, visits.in_order[first_visit : visits.starts[-1]], n_lanes)
+            _load_lanes(scan, cell, visits.in_order[first_visit : visits.starts[-1]], n_lanes)
             n_rows = scan.visitors.n_rows[0]  # The deepest visit comes first.
             for n_before in range(0, n_rows, CHUNK):
-                _add_chunk(
-                    scan, cell, n_before, min(CHUNK, n_rows - n_before), n_lanes, may_exclude
-                )
-            n_pairs += _dismiss(scan, n_lanes)
+                count = min(CHUNK, n_rows - n_before)
+                _add_chunk(scan, cell, n_before, count, n_lanes, may_exclude)
+            n_pairs += _store_lanes(scan, n_lanes)
     return n_pairs
 
 

@@ -11,6 +11,7 @@ from annreg.runtime.jit import inlined, kernel
 N_DEPTHS = 8  # A visit of depth d takes the first 1/2**d of a cell.
 MOST_VISITS = 1 << 20  # at a time, which takes 19 MB
 LEAST_ROWS = 3 * TILE_ROWS  # With fewer, fetching the query takes longer than its products.
+# Two bytes hold the number of a query within its block, and of any cell.
 VISIT = np.dtype([("scale", "f4"), ("query", "i2"), ("cell", "i2"), ("depth", "i1")])
 
 
