@@ -151,6 +151,8 @@ def draw(results, path):
             axes.loglog([run.seconds for run in best], [run.mean for run in best], "o-", label=name)
         axes.axhline(MEAN_BAR, color="gray", linestyle=":")
         axes.set(xlabel="seconds", ylabel="mean error", title=title)
+        axes.tick_params("x", which="minor", labelbottom=False)
+        axes.set_xlim(10, 1500)
         axes.legend(fontsize="small")
     figure.savefig(path, dpi=110)
 
