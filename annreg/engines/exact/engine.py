@@ -182,7 +182,7 @@ class ExactEngine(Engine):
 def nearest_neighbors(
     data: Dataset, rows: np.ndarray, count: int, runner: Runner
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The true neighbours of a sample of the rows, and their distances, without any sums."""
+    """The true neighbours of a sample of the rows, nearest first, and their distances."""
     no_votes = data.metadata._replace(
         vote=np.zeros(len(data)), label=np.zeros_like(data.metadata.label)
     )
@@ -190,4 +190,9 @@ def nearest_neighbors(
     sums = ExactEngine(Problem(Dataset(data.points, no_votes, 1), 1.0, layout)).sums_of(
         rows, runner
     )
-    return sums.neighbors, sums.distances
+    # By differences, since products round in a way that depends on the blocks, and so the threads.
+    squares = data.points.squares_to(data.points.take(rows, np.float64), sums.neighbors)
+    order = np.lexsort((sums.neighbors, squares))
+    return np.take_along_axis(sums.neighbors, order, 1), np.take_along_axis(
+        squares, order, 1
+    ) ** 0.5
