@@ -48,10 +48,8 @@ class Prior(NamedTuple):
         class_starts = np.searchsorted(keys, np.arange(self.predicted.max() + 2))
         first, count = class_starts[self.predicted], np.diff(class_starts)[self.predicted]
         # The middle of any ties, so that a row's rank is the same in the sample and out of it.
-        order, rank = (
-            np.argsort(self.sort_key),
-            np.empty(len(first)),
-        )  # Searching in order is faster.
+        order = np.argsort(self.sort_key)  # Searching in order is faster.
+        rank = np.empty(len(first))
         in_order = self.sort_key[order]
         rank[order] = (
             np.searchsorted(keys, in_order) + np.searchsorted(keys, in_order, "right")

@@ -21,7 +21,7 @@ from annreg.engines.lanes import (
     store,
     where,
 )
-from annreg.runtime.jit import FAST_MATH, count_bits, inlined, intrinsic
+from annreg.runtime.jit import FAST_MATH, inlined, intrinsic
 
 # Where decay drops to 0, clear of the slow denormal numbers; and its series' length.
 FLOAT32_CUTOFF, FLOAT64_CUTOFF = 60, 600
@@ -158,9 +158,3 @@ def keep_smallest(keys: np.ndarray, ids: np.ndarray, row: int, key: float, id_: 
         store(keys, part, where(stays, old_keys, where(takes_new, key, keys_below)))
         store(ids, part, where(stays, old_ids, where(takes_new, id_, ids_below)))
         last_keys, last_ids = old_keys, old_ids
-
-
-@inlined
-def lowest_byte(word: np.uint64) -> np.int64:
-    """Which of eight one-byte flags, read as a word, is the first that is set."""
-    return np.int64(count_bits(~word & (word - np.uint64(1)))) >> 3

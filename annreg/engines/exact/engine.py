@@ -14,7 +14,6 @@ from annreg.engines.exact.tile import TileRows, add_tile, transposed
 from annreg.engines.sums import KernelSums, SumsLayout
 from annreg.inputs.dataset import Dataset
 from annreg.inputs.options import Options
-from annreg.inputs.points import squared_norms
 from annreg.runtime.blocks import Rows, batches, ceil_div, gather
 from annreg.runtime.runner import Runner
 from annreg.runtime.threads import stop_if_cancelled
@@ -89,13 +88,13 @@ class _TiledSums:
         add_tile(tile, others, rows.start, queries, sums, inverse_bandwidth)
 
     def finish(self, rows: Rows, queries: TileRows, sums: Accumulator) -> KernelSums:
-        points, precision = self.problem.data.points, self.arithmetic.precision
+        points = self.problem.data.points
         rounding = np.finfo(sums.squares.dtype).eps * queries.norms[:, None]
         query, rank = np.nonzero(sums.squares < REMEASURED_EPSILONS * rounding)
         for batch in batches(len(query), REMEASURED_PAIRS):
             pairs = query[batch], rank[batch]
-            offsets = points.take(sums.neighbors[pairs], precision) - queries.vectors[query[batch]]
-            sums.squares[pairs] = squared_norms(offsets)
+            vectors, neighbors = queries.vectors[query[batch]], sums.neighbors[pairs]
+            sums.squares[pairs] = points.squares_to(vectors, neighbors[:, None])[:, 0]
         labels = self.queries.metadata.label[rows]
         return sums.finish(labels, self.problem.sigma, self.problem.layout)
 
@@ -193,6 +192,5 @@ def nearest_neighbors(
     # By differences, since products round in a way that depends on the blocks, and so the threads.
     squares = data.points.squares_to(data.points.take(rows, np.float64), sums.neighbors)
     order = np.lexsort((sums.neighbors, squares))
-    return np.take_along_axis(sums.neighbors, order, 1), np.take_along_axis(
-        squares, order, 1
-    ) ** 0.5
+    distances = np.take_along_axis(squares, order, 1) ** 0.5
+    return np.take_along_axis(sums.neighbors, order, 1), distances

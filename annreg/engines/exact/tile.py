@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from annreg.engines.accumulator import HEADROOM, Accumulator, lower_shift
-from annreg.engines.primitives import decay, keep_smallest, lowest_byte, transpose_patch
+from annreg.engines.lanes import lowest_bit
+from annreg.engines.primitives import decay, keep_smallest, transpose_patch
 from annreg.inputs.dataset import Dataset
 from annreg.inputs.exclusion import is_excluded
 from annreg.inputs.points import squared_norms
@@ -114,7 +115,7 @@ def _add_tile(
         for word in range(len(hit_words)):
             flags = hit_words[word]
             while flags:
-                q = 8 * word + lowest_byte(flags)
+                q = 8 * word + np.int64(lowest_bit(flags)) // 8
                 flags &= flags - np.uint64(1)
                 keep_smallest(sums.squares, sums.neighbors, q, tile[j, q], first_row + j)
                 farthest_kept[q] = sums.squares[q, sums.n_neighbors - 1]
