@@ -1,8 +1,14 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from urllib.request import urlopen
+
 import matplotlib
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import annreg
+from tests.driving import LINK, find_chromium
 from tests.samples import blobs, spoil
 
 matplotlib.use("Agg")
@@ -20,3 +26,54 @@ def noisy():
 @pytest.fixture(scope="session")
 def found(noisy):
     return annreg.find_label_issues(*noisy[:2])
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if not (path := find_chromium()):
+        pytest.skip("needs Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def browser(chromium):
+    """A fresh profile, in which no script may fail."""
+    context, failures = chromium.new_context(), []
+    context.set_default_timeout(20_000)
+    context.on("weberror", lambda error: failures.append(error.error))
+    yield context
+    context.close()
+    assert not failures
+
+
+@pytest.fixture
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def serve(capsys, tmp_path):
+    """Runs ``found.review`` in a thread. Gives its link, and a function that ends it."""
+    started = []
+
+    def start(found, **options):
+        options = {"folder": tmp_path, "open_browser": False} | options
+        future, printed = pool.submit(found.review, **options), ""
+        while not (link := LINK.search(printed := printed + capsys.readouterr().err)):
+            with suppress(TimeoutError):
+                future.result(0.02)  # Raises if it failed.
+
+        def finish():
+            if not future.done():
+                with suppress(OSError):  # The page's own button may have ended it just now.
+                    urlopen(link[0].replace("/?", "/api/finish?"), b"{}").close()
+            return future.result()
+
+        started.append(finish)
+        return link[0], finish
+
+    with ThreadPoolExecutor() as pool:
+        yield start
+        for finish in started:
+            finish()

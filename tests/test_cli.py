@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from annreg import find_label_issues
-from annreg.cli import commands
+from annreg.cli import job
 from annreg.cli.main import main
 from tests.samples import blobs, errors, oracle, oracle_squares, posterior_from, spoil
 
@@ -148,7 +148,7 @@ def test_mistakes_give_one_line_before_the_work(arguments, message, capsys, monk
     Path("uneven.csv").write_text(CSV + "1,2\n")
     Path("total.csv").write_text(CSV + "Total,2,3,4,\n")
     Path("latin.csv").write_text(CSV + "1,2,3,4,é\n", "cp1252")
-    monkeypatch.setattr(commands, "find_label_issues", pytest.fail)
+    monkeypatch.setattr(job, "find_label_issues", pytest.fail)
     assert main(["clean", *arguments.split()]) == 2
     lines = capsys.readouterr().err.splitlines()
     assert len(lines) == 1

@@ -7,9 +7,11 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from annreg.cli import commands
+from annreg.cli import job
 from annreg.cli.main import main
+from annreg.inputs.labels import as_labels
 from annreg.review.decisions import read_decisions
+from annreg.review.spelling import Spelling
 
 STORED = Path(__file__).parent / "stored"
 ROWS = np.arange(40)
@@ -18,9 +20,7 @@ X = np.column_stack([ROWS // 20 * 10 + ROWS % 5 / 4, ROWS % 7 / 8])
 TABLE = pd.DataFrame(X, columns=["a", "b"]).assign(label=["cat"] * 20 + ["dog"] * 20)
 
 
-@pytest.fixture(autouse=True)
-def in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch")
 
 
 def apply(table, *files):
@@ -108,19 +108,36 @@ def test_format_2_names_any_class_or_drops_the_row(capsys):
 
 @pytest.mark.parametrize("other", [X + 0.5, X[[1, 0, *range(2, 40)]]], ids=["values", "order"])
 def test_other_features_are_refused_before_the_work(other, capsys, monkeypatch):
-    monkeypatch.setattr(commands, "find_label_issues", pytest.fail)
+    monkeypatch.setattr(job, "find_label_issues", pytest.fail)
     assert apply(TABLE.assign(a=other[:, 0], b=other[:, 1]), STORED / "decisions-2.json") == 2
     assert "fingerprint" in capsys.readouterr().err
 
 
-def test_each_file_is_a_round_in_its_own_order():
-    first = write(
-        "a", {"row": 2, "given": "7", "label": "5"}, {"row": 0, "given": None, "label": "7"}
+def test_format_3_has_a_line_for_each_action_and_may_end_in_half_of_one(tmp_path):
+    content = (STORED / "decisions-3.jsonl").read_bytes()
+    expected = [
+        [3, "dog", "dog", "accept"],
+        [8, "fox", "fox", "accept"],
+        [30, "none", "none", "drop"],
+    ]
+    for variant in content, content + b'{"decisions":[{"row":5,"i', content.replace(b"\n", b"\r\n"):
+        (tmp_path / "copy").write_bytes(variant)
+        assert apply(TABLE, "copy") == 0
+        assert decided() == expected
+
+
+def test_a_skip_or_an_undo_leaves_another_files_decision_standing():
+    def entry(row, **outcome):
+        return {"row": row, "given": "cat", **outcome}
+
+    header = {"annreg_decisions": 3, "fingerprint": None, "n_rows": 40}
+    first = [entry(row, label="dog") for row in (1, 2, 3)]
+    second = entry(1, skipped=True), entry(2, dropped=True), entry(2, cleared=True)
+    withdrawn = first[2], entry(3, cleared=True)
+    assert (
+        apply(TABLE, write("a", *first, **header), write("b", *second, *withdrawn, **header)) == 0
     )
-    second = write("b", {"row": 2, "given": "5", "label": "9"})
-    rounds = read_decisions([first, second], pa.array([None, 5, 7], pa.int8()), None, lambda: "f")
-    assert [each.rows.tolist() for each in rounds] == [[2, 0], [2]]
-    assert [each.labels for each in rounds] == [pa.array(new, pa.int8()) for new in ([5, 7], [9])]
+    assert decided() == [[1, "dog", "dog", "accept"], [2, "dog", "dog", "accept"]]
 
 
 @pytest.mark.parametrize(
@@ -135,5 +152,6 @@ def test_each_file_is_a_round_in_its_own_order():
     ],
 )
 def test_entries_that_do_not_fit(entry, message):
+    spelling = Spelling(as_labels([5, 5, 7], 3, None), np.array(list("abc")), "f")
     with pytest.raises(ValueError, match=message):
-        read_decisions([write("a", entry)], pa.array([5, 5, 7]), pa.array(list("abc")), lambda: "f")
+        read_decisions([write("a", entry)], spelling)

@@ -1,167 +1,187 @@
+"""The offline page."""
+
 import json
-import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
-from annreg import find_label_issues
 from annreg.cli.main import main
+from annreg.review.server import listen
+from tests.driving import HOSTILE, Tab
 
-HOSTILE = "</script><img src=x onerror='window.ran=1'>{{ 7*7 }}"
-
-
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium on PATH")
-    with sync_playwright() as playwright:
-        page = (
-            playwright.chromium.launch(executable_path=chromium)
-            .new_context(offline=True)
-            .new_page()
-        )
-        problems = []
-        page.on("pageerror", lambda error: problems.append(error))
-        yield page
-        assert not problems
+pytestmark = pytest.mark.usefixtures("in_scratch")
 
 
-def download(page, name):
-    with page.expect_download() as pending:
-        page.click("#download")
-    pending.value.save_as(name)
+def opened(browser, path="report.html"):
+    browser.set_offline(True)
+    return Tab(browser, Path(path).absolute().as_uri())
 
 
-def listed_rows(page):
-    captions = page.locator("article > div:first-child > .soft").all_inner_texts()
-    return [int(re.match(r"row (\d+)", caption)[1]) for caption in captions]
-
-
-def test_review_from_the_keyboard_and_apply(page, noisy, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def test_review_from_the_keyboard_and_apply(browser, noisy, capsys):
     X, y, truth = noisy
     names = np.array([HOSTILE, "007", "b", "c", "d"])
     Image.new("RGB", (400, 300), "red").save("red.png")
     table = pd.DataFrame(
         {"id": np.arange(len(y)) + 10, "e": list(X), "label": names[y], "text": HOSTILE}
     )
-    table.assign(image_path=["red.png", "missing.png"] * 750).to_parquet("data.parquet")
+    table.assign(image_path="red.png").to_parquet("data.parquet")
     assert main(["clean", "data.parquet", "-o", "first.parquet", "--report", "report.html"]) == 0
 
-    page.goto((tmp_path / "report.html").as_uri())
-    assert page.locator("article .content").first.inner_text() == HOSTILE
-    assert page.evaluate("window.ran") is None
-    assert page.evaluate("document.images[0].naturalWidth") == 160
-    for key in "arau":
-        page.keyboard.press(key)
-    page.reload()
-    assert page.locator("#progress").inner_text().startswith("2 of")
-    page.select_option("#filter", "0")
-    assert 0 < page.locator("article:visible").count() < page.locator("article").count()
-    download(page, "decisions.json")
+    tab = opened(browser)
+    assert tab.text("#card .text") == HOSTILE
+    assert tab.page.evaluate("window.ran") is None
+    assert tab.page.evaluate("document.images[0].naturalWidth") == 160
+    tab.press(*"arajju")
+    tab.reload()
+    assert tab.count("decided") == 2
+    tab.pick("c", "fox", "ArrowDown")
+    tab.press("d")
+    name = tab.download("decisions.json")
+    assert name.startswith("data-")
 
-    assert (
-        main(["clean", "data.parquet", "-o", "second.parquet", "--decisions", "decisions.json"])
-        == 0
-    )
-    accepted, rejected = pd.read_parquet("first.parquet").error_probability.nlargest(2).index
+    command = ["clean", "data.parquet", "--decisions", "decisions.json", "-o", "second.parquet"]
+    assert main(command) == 0
+    assert "decisions on 4 rows" in capsys.readouterr().err
+    rows = pd.read_parquet("first.parquet").error_probability.nlargest(4).index
     out = pd.read_parquet("second.parquet")
-    assert (
-        out.label[accepted]
-        == out.cleaned[accepted]
-        == names[truth[accepted]]
-        != out.original_label[accepted]
-    )
-    assert out.cleaned[rejected] == names[y[rejected]]
-    assert out.decision[[accepted, rejected]].tolist() == ["accept", "reject"]
+    assert out.cleaned[rows[:3]].tolist() == [names[truth[rows[0]]], names[y[rows[1]]], "fox"]
+    assert out.decision[rows].tolist() == ["accept", "reject", "accept", "drop"]
 
-    table[::-1].to_parquet("other.parquet")
-    assert main(["clean", "other.parquet", "-o", "third.csv", "--decisions", "decisions.json"]) == 2
+    table[::-1].to_parquet("data.parquet")
+    assert main(command) == 2
     assert "does not fit" in capsys.readouterr().err
 
 
-def test_rounds_match_the_python_loop(page, noisy, found, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def test_the_latest_download_holds_all_rounds(browser, noisy, found, capsys):
     X, y, truth = noisy
     np.savez("data.npz", X=X, y=y)
-    command = ["clean", "data.npz", "-o", "out.parquet", "--report", "report.html", "--json"]
 
-    def clean_and_open():
-        assert main(command) == 0
-        page.goto((tmp_path / "report.html").as_uri())
+    def clean(*files):
+        command = ["clean", "data.npz", "-o", "out.parquet", "--report", "report.html", "--json"]
+        assert main([*command, *(f"--decisions={name}" for name in files)]) == 0
         return json.loads(capsys.readouterr().out)
 
-    clean_and_open()
-    assert "most suspect" in page.inner_text("nav")
-    assert listed_rows(page)[:40] == found.ranking()[:40].tolist()
-    for name in "first.json", "second.json":
-        rows = np.array(listed_rows(page)[:40])
-        is_kept = y[rows] == truth[rows]
-        is_decided = is_kept | (found.verdicts.alternative[rows] == truth[rows])
-        for key in np.select([is_kept, is_decided], ["r", "a"], "j"):
-            page.keyboard.press(key)
-        download(page, name)
-        command += ["--decisions", name]
-        summary = clean_and_open()
-        found = found.with_reviews(rows[is_decided], truth[rows[is_decided]])
-        assert listed_rows(page) == found.to_review(500).tolist()
+    clean()
+    for name in "first.json", "second.json", "third.json":
+        tab = opened(browser)
+        expected = found.ranking()[:25] if name == "first.json" else found.to_review(25)
+        assert tab.answer(truth, 25) == expected.tolist()
+        tab.download(name)
+        found = found.with_reviews(expected, truth[expected])
+        summary = clean(name)
 
     assert pd.read_parquet("out.parquet").cleaned.tolist() == found.labels.tolist()
     assert summary["noise_rate_interval"] == list(found.noise_rate_interval)
     assert summary["expected_wrong"] == found.expected_wrong
-    assert summary["n_decisions"] == summary["n_reviewed"] == found.is_reviewed.sum()
-    text = page.inner_text("body")
-    assert "most suspect" not in text
-    assert "likely wrong" not in text
-    assert "in order" in page.inner_text("#guide")
-    assert not page.is_visible("#filter")
+    assert summary["n_decisions"] == 75
+    assert clean("first.json", "second.json", "third.json") == summary
 
 
-def test_a_round_does_not_inherit_remembered_decisions(page, noisy, found, tmp_path):
-    first = found.with_reviews([0], noisy[2][:1])
-    page.goto(first.report(tmp_path / "report.html", n_suspects=10).as_uri())
-    remembered = listed_rows(page)
-    for _ in remembered:
-        page.keyboard.press("a")
-    second = first.with_reviews([1], noisy[2][1:2])
-    page.goto(second.report(tmp_path / "report.html", n_suspects=100).as_uri())
-    assert set(remembered) & set(listed_rows(page))
-    assert page.locator("#progress").inner_text().startswith("0 of")
+def test_two_tabs_add_up(browser, found):
+    found.report()
+    first, second = opened(browser), opened(browser)
+    first.press(*"a" * 30)
+    second.press("End", "r")
+    first.page.wait_for_selector("#progress:has-text('31 decided')")
+    second.reload()
+    assert second.count("decided") == 31
 
 
-def test_neighbours_show_their_reviewed_labels(page, found, tmp_path):
-    reviewed = found.with_reviews(np.arange(0, len(found), 3), HOSTILE)
-    page.goto(reviewed.report(tmp_path / "report.html", n_suspects=20).as_uri())
-    near = reviewed.posterior.neighbors[listed_rows(page), :5].ravel()
-    is_new = np.array(page.locator("li .chip").all_inner_texts()) == HOSTILE
-    assert is_new.any()
-    assert is_new.tolist() == reviewed.is_reviewed[near].tolist()
+def test_it_says_what_it_leaves_out(browser, found, noisy):
+    found.report(n_suspects=20)
+    tab, n_flagged = opened(browser), found.is_issue.sum()
+    assert f"leaves out {n_flagged - 20} of the {n_flagged}" in tab.text("#scope")
+    tab.pick("f", "3")
+    n_of_class = np.sum(found.is_issue & (noisy[1] == 3))
+    assert tab.text("#list-note").startswith(
+        f"{n_of_class} rows. This file holds {len(tab.listed)}"
+    )
 
 
-@pytest.mark.parametrize("marker", [-1, np.nan])
-def test_an_unlabelled_pick_can_only_be_accepted(page, noisy, marker, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    X, y = noisy[0][:60], np.where(np.arange(60) == 5, marker, noisy[2][:60])
-    np.savez("data.npz", X=X, y=y)
-    found = find_label_issues(X, y).with_reviews([0], y[:1])
-    page.goto(found.report(tmp_path / "report.html").as_uri())
-    card = page.locator("article").nth(listed_rows(page).index(5))
-    assert card.locator("button").count() == 1
-    card.click()
-    page.keyboard.press("r")
-    assert page.locator("#progress").inner_text().startswith("0 of")
-    card.locator("button").click()
-    download(page, "decisions.json")
-
-    assert main(["clean", "data.npz", "-o", "out.parquet", "--decisions", "decisions.json"]) == 0
-    out = pd.read_parquet("out.parquet")
-    assert (out.label[5], out.decision[5]) == (found.suggested[5], "accept")
+def test_full_storage_is_announced_and_loses_nothing(browser, found):
+    found.report()
+    tab = opened(browser)
+    tab.page.evaluate("""() => {
+        for (let size = 1 << 22; size; size >>= 1) {
+            try { localStorage.setItem(size, "x".repeat(size)); } catch {}
+        }
+    }""")
+    tab.press("a")
+    assert "cannot store" in tab.text("#problem")
+    tab.download("decisions.json")
+    assert len(json.loads(Path("decisions.json").read_text())["decisions"]) == 1
 
 
-def test_long_texts_keep_the_page_small(found, tmp_path):
-    path = found.with_top(1000).report(tmp_path / "report.html", texts=["<語" * 3000] * len(found))
-    assert path.stat().st_size < 5e6
+def test_decisions_travel_between_the_app_and_the_file(browser, found, serve):
+    app = Tab(browser, serve(found)[0] + "#view=flagged")
+    app.press(*"aadu")
+    tab = Tab(browser, found.report().absolute().as_uri())
+    tab.load(next(Path().glob("*.jsonl")))
+    assert tab.count("decided") == 2
+    tab.press("d")
+    tab.download("back.json")
+    app.load("back.json")
+    assert app.count("decided") == 3
+
+    other = json.loads(Path("back.json").read_text()) | {"fingerprint": "other"}
+    for content, message in (json.dumps(other), "does not fit"), ("[1]", "not a decisions file"):
+        Path("bad.json").write_text(content)
+        for each in app, tab:
+            each.load("bad.json")
+            assert message in each.text("#problem")
+
+
+def test_a_file_of_format_1_loads(browser, found, noisy):
+    row = int(found.ranking()[0])
+    entry = {"row": row, "given": str(noisy[1][row]), "suggested": "9", "decision": "accept"}
+    old = {"annreg_decisions": 1, "n_rows": len(found), "decisions": [entry]}
+    Path("old.json").write_text(json.dumps(old, indent=1))
+    tab = opened(browser, found.report())
+    tab.load("old.json")
+    assert "✓ 9" in tab.text("#items li")
+
+
+def test_neighbours_show_their_reviewed_labels(browser, found):
+    reviewed = found.with_reviews(np.arange(0, len(found), 2), HOSTILE)
+    tab = opened(browser, reviewed.report())
+    chips = tab.page.locator(".related .chip").all_inner_texts()
+    near = reviewed.posterior.neighbors[tab.row, :5]
+    assert [HOSTILE in text for text in chips] == reviewed.is_reviewed[near].tolist()
+
+
+def test_long_texts_keep_the_page_small(found):
+    assert found.with_top(1000).report(texts=["<語" * 3000] * len(found)).stat().st_size < 5e6
+
+
+def test_in_firefox(found, tmp_path):
+    if not (path := shutil.which("firefox-esr") or shutil.which("firefox")):
+        pytest.skip("needs Firefox on PATH")
+    driver = pytest.importorskip("marionette_driver")  # It may not import on the newest Python.
+    By, Keys = driver.By, driver.keys.Keys
+    with listen(0) as free:
+        port = free.getsockname()[1]
+    downloads = {"browser.download.folderList": 2, "browser.download.dir": str(tmp_path)}
+    firefox = driver.marionette.Marionette(
+        bin=path, app="fxdesktop", port=port, headless=True, prefs=downloads
+    )
+    try:
+        firefox.start_session()
+        firefox.navigate(found.report(texts=[HOSTILE] * len(found)).absolute().as_uri())
+        assert firefox.find_element(By.CSS_SELECTOR, "#card .text").text == HOSTILE
+        firefox.actions.sequence("key", "keyboard").send_keys(f"arc3{Keys.ENTER}du").perform()
+        firefox.refresh()
+        assert firefox.find_element(By.ID, "progress").text == "3 decided"
+        firefox.find_element(By.ID, "finish").click()
+        text = driver.Wait(firefox).until(
+            lambda _: "".join(map(Path.read_text, Path().glob("*.json")))
+        )
+    finally:
+        firefox.cleanup()
+    rows, given = found.ranking()[:3], found.posterior.given.given
+    expected = found.suggested[rows[0]], given[rows[1]], 3
+    decided = [(entry["row"], int(entry["label"])) for entry in json.loads(text)["decisions"]]
+    assert decided == list(zip(rows, expected, strict=True))

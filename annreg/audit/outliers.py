@@ -13,6 +13,7 @@ NEAREST = 8  # A stray handful of rows is still isolated.
 SMALLEST_ISOLATION = 1e-30  # Its logarithm is needed.
 SAMPLED_ROWS = 100_000  # Plenty for quantiles.
 ONE_SIGMA_QUANTILE = 0.84
+OUTLIER_Z = 3.0  # One row in a thousand would be so far out by chance.
 MIN_SPREAD = 0.02  # of log distances, so that a regular grid has no outliers
 
 

@@ -10,6 +10,7 @@ from annreg.version import __version__
 
 SHOW_DEFAULT = "default: %(default)s"
 EPILOG = """examples:
+  annreg review data.parquet
   annreg clean data.parquet -o findings.csv --report report.html
   annreg clean data.parquet -o corrected.csv --decisions decisions.json
   annreg check vectors.npy labels.csv --label-column intent
@@ -125,6 +126,43 @@ def _add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="spread the work over this Dask cluster")
 
 
+def _add_verdict_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--decisions",
+        type=Path,
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="apply these decisions and learn from them; repeat it for more files, in order",
+    )
+    parser.add_argument(
+        "--threshold",
+        type=float,
+        default=defaults.THRESHOLD,
+        metavar="P",
+        help="flag above this error probability (default: %(default)s)",
+    )
+
+
+def _add_review_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="OUT",
+        help="the .parquet or .csv file that the page's button writes (default: in --folder)",
+    )
+    add(
+        "--folder",
+        type=Path,
+        metavar="DIR",
+        help="for the decisions and the saved search (default: that of the data)",
+    )
+    add("--port", type=int, default=0, metavar="N", help="on 127.0.0.1 (default: any free one)")
+    add("--no-browser", action="store_false", dest="open_browser", help="only print the link")
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="annreg", description="Find and fix wrong labels in embedding datasets.")
     parser.add_argument("--version", action="version", version=f"annreg {__version__}")
@@ -139,24 +177,22 @@ def build_parser() -> argparse.ArgumentParser:
     clean = command("clean", "find wrong labels, and write a table with a verdict on each row")
     add = clean.add_argument
     add("-o", "--output", type=Path, required=True, metavar="OUT", help="a .parquet or .csv file")
-    add("--report", type=Path, metavar="FILE", help="write an HTML page of the rows to review")
+    add("--report", type=Path, metavar="FILE", help="write the review page as one offline file")
     add(
-        "--decisions",
-        type=Path,
-        metavar="FILE",
-        action="append",
-        default=[],
-        help="apply a report's decisions and learn from them; repeat for every round, in order",
-    )
-    add(
-        "--threshold",
-        type=float,
-        default=defaults.THRESHOLD,
-        metavar="P",
-        help="flag above this error probability (default: %(default)s)",
+        "--report-rows",
+        type=int,
+        default=defaults.REPORT_ROWS,
+        metavar="N",
+        help="the length of its main list (default: %(default)s)",
     )
     add("--save", type=Path, metavar="FILE", help="store the whole result for annreg.load")
+    _add_verdict_arguments(clean)
     _add_data_arguments(clean)
+
+    review = command("review", "review labels in a browser, while the model learns from you")
+    _add_review_arguments(review)
+    _add_verdict_arguments(review)
+    _add_data_arguments(review)
 
     check = command("check", "measure the sums that clean would use against exact ones")
     check.add_argument(

@@ -4,9 +4,13 @@ import logging
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 
 from annreg.cli.arguments import build_parser
 from annreg.cli.exit_codes import BAD_INPUT, INTERRUPTED, NO_ROOM
+
+# Where each command is. It imports only what it needs, to start quickly.
+MODULES = {"check": "commands", "clean": "commands", "demo": "demo", "review": "review"}
 
 
 @contextmanager
@@ -31,11 +35,9 @@ def _one_line(error: Exception) -> str:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     try:
-        from annreg.cli.commands import check, clean
-        from annreg.cli.demo import demo
-
+        module = import_module(f"annreg.cli.{MODULES[arguments.command]}")
         with _notes_on_stderr():
-            return {"check": check, "clean": clean, "demo": demo}[arguments.command](arguments)
+            return getattr(module, arguments.command)(arguments)
     except KeyboardInterrupt:
         print("annreg: interrupted", file=sys.stderr)
         return INTERRUPTED

@@ -1,5 +1,6 @@
 """One or two files as features, labels and the columns that are carried to the output."""
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,12 +30,11 @@ class Data:
         """A carried column as the library takes it, or None."""
         return comparable(self.carried[role]) if role in self.carried else None
 
-    def image_paths(self) -> list[Path | None] | None:
+    def image_paths(self) -> list[str | None] | None:
         if "image" not in self.carried:
             return None
-        return [
-            name and self.image_folder / str(name) for name in self.carried["image"].to_pylist()
-        ]
+        names, folder = self.carried["image"].to_pylist(), os.path.abspath(self.image_folder)
+        return [os.path.join(folder, str(name)) if name else None for name in names]
 
 
 @dataclass(frozen=True)

@@ -68,11 +68,10 @@ class Learner:
         """The rows whose class is known: trusted ones, and then reviewed ones."""
         trusted = np.flatnonzero(self.trusted)
         trusted = trusted[strided_sample(len(trusted), MAX_TRUSTED)]
-        known = Reviews(trusted, self.given[trusted]).followed_by(self.reviews)
+        known = Reviews.of(trusted, self.given[trusted]).followed_by(self.reviews)
         in_order = np.argsort(known.rows)  # so that the order of the reviews changes nothing
         kept = in_order[known.codes[in_order] >= 0]
-        kept = kept[strided_sample(len(kept), MAX_REVIEWS + MAX_TRUSTED)]
-        return Reviews(known.rows[kept], known.codes[kept])
+        return known.take(kept[strided_sample(len(kept), MAX_REVIEWS + MAX_TRUSTED)])
 
     @cached_property
     def _was_candidate(self) -> np.ndarray:

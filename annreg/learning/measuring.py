@@ -4,7 +4,7 @@ Each draw gives an unbiased estimate: the model's total at the time, plus its er
 the row's probability of being drawn. docs/reviews.md explains why nothing else can enter.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -50,14 +50,14 @@ class Round:
     n_reached: int = 0  # the draws up to the last answer; those without one were skipped
     idle_reviews: int = 0
 
-    def advanced(self, answers: np.ndarray, is_reviewed: np.ndarray, n_new_reviews: int) -> Self:
-        """After more reviews. ``answers`` has all that are known."""
+    def advanced(self, is_met: np.ndarray, is_examined: np.ndarray, n_new_reviews: int) -> Self:
+        """After more reviews. ``is_met`` marks the rows that are answered, or known as skipped."""
         rows, probability = self.draws.take(slice(self.n_reached, None))[:2]
         if not len(rows):
             return self
-        is_answered = answers[rows] != UNKNOWN
+        is_answered = is_met[rows]
         is_ordinary = probability < DOUBTFUL_PROBABILITY * self.draws.probability.min()
-        worth = np.where(is_reviewed[rows] & is_ordinary, 1, INCIDENTAL_WORTH)
+        worth = np.where(is_examined[rows] & is_ordinary, 1, INCIDENTAL_WORTH)
         n_more = int(np.argmax(np.cumsum(np.append(0, np.where(is_answered, worth, -SKIP_COST)))))
         n_answered = np.count_nonzero(is_answered[:n_more])
         if n_more and (n_answered + 1) * MAX_REVIEWS_PER_DRAW > n_new_reviews:
@@ -68,12 +68,26 @@ class Round:
     def reached(self) -> Draws:
         return self.draws.take(slice(self.n_reached))
 
+    @property
+    def key(self) -> tuple[int, ...]:
+        """Rounds that share it were drawn with the same random numbers."""
+        return self.n_earlier_reviews, *self.draws.rows[:1].tolist()
+
+
+def merge_rounds(rounds: Iterable[Round]) -> tuple[Round, ...]:
+    """Each round once, as far as it was reached, so that no draw counts twice."""
+    furthest: dict[tuple[int, ...], Round] = {}
+    for each in rounds:
+        if each.key not in furthest or each.n_reached > furthest[each.key].n_reached:
+            furthest[each.key] = each
+    return tuple(furthest.values())
+
 
 def advance_rounds(
-    rounds: Sequence[Round], answers: np.ndarray, is_reviewed: np.ndarray, n_new_reviews: int
+    rounds: Sequence[Round], is_met: np.ndarray, is_examined: np.ndarray, n_new_reviews: int
 ) -> tuple[Round, ...]:
     """A round stays open for a while, since its list may be handed in piece by piece."""
-    advanced = (each.advanced(answers, is_reviewed, n_new_reviews) for each in rounds)
+    advanced = (each.advanced(is_met, is_examined, n_new_reviews) for each in rounds)
     kept = (
         replace(each, draws=each.reached) if each.idle_reviews >= PATIENCE else each
         for each in advanced

@@ -1,6 +1,8 @@
 """What reviewers have said, and what follows from it for copies of the reviewed rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,24 +11,58 @@ from annreg.inputs.columns import as_column, encode
 from annreg.inputs.labels import Labels, label_text
 from annreg.inputs.messages import name_rows
 
-DROPPED, UNKNOWN = -1, -2  # in place of a class number
+# In place of a class number. A review that is UNKNOWN or SKIPPED withdraws any earlier one.
+DROPPED, UNKNOWN, SKIPPED = -1, -2, -3
 
 
 @dataclass(frozen=True)
 class Reviews:
-    """Each reviewed row once, with its latest review. Later reviews come last."""
+    """In the order in which they were made."""
 
     rows: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
     codes: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
+    in_bulk: np.ndarray = field(default_factory=lambda: np.empty(0, bool))
+    """Decided with many others, unseen. It is applied, but teaches nothing."""
+
+    @classmethod
+    def of(cls, rows: Any, codes: Any, in_bulk: Any = False) -> Self:
+        """``codes`` and ``in_bulk`` may be one value for all the rows."""
+        rows = np.asarray(rows, np.intp)
+        return cls(rows, np.full(len(rows), codes, np.int32), np.full(len(rows), in_bulk, bool))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Reviews"]) -> Self:
+        arrays = ((part.rows, part.codes, part.in_bulk) for part in [Reviews(), *parts])
+        return cls(*map(np.concatenate, zip(*arrays, strict=True)))
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def followed_by(self, later: Self) -> "Reviews":
-        rows, codes = np.append(self.rows, later.rows), np.append(self.codes, later.codes)
-        from_the_end = np.unique(rows[::-1], return_index=True)[1]
-        latest = np.sort(len(rows) - 1 - from_the_end)
-        return Reviews(rows[latest], codes[latest])
+    def take(self, positions: Any) -> "Reviews":
+        return Reviews(self.rows[positions], self.codes[positions], self.in_bulk[positions])
+
+    def latest(self) -> "Reviews":
+        """The last review of each row."""
+        from_the_end = np.unique(self.rows[::-1], return_index=True)[1]
+        return self.take(np.sort(len(self) - 1 - from_the_end))
+
+    def absent_from(self, other: "Reviews") -> "Reviews":
+        """Those that give their row a class which ``other`` never gave it."""
+
+        def keys(some: Reviews) -> np.ndarray:
+            return some.rows.astype(np.int64) << 32 | some.codes.astype(np.uint32)
+
+        return self.take(~np.isin(keys(self), keys(other)))
+
+    def followed_by(self, later: "Reviews") -> "Reviews":
+        """Those that then stand: one for each reviewed row."""
+        latest = Reviews.joined([self, later]).latest()
+        return latest.take(latest.codes >= DROPPED)
+
+    @cached_property
+    def examined(self) -> "Reviews":
+        """Those of rows that someone looked at, and answered."""
+        return self.take(~self.in_bulk & (self.codes >= DROPPED))
 
     def answers(self, unit: np.ndarray) -> np.ndarray:
         """For every row: its own review, or else that of a row in its ``unit``, or UNKNOWN."""
@@ -75,4 +111,4 @@ def read_reviews(rows: Any, labels: Any, known: Labels) -> tuple[Reviews, Labels
             new_classes.append(label)
         translated.append(code_of[label] if label in code_of else code_of[label_text(label)])
     codes = np.array([*translated, DROPPED], np.int32)[codes]  # A missing label is the last.
-    return Reviews(positions, codes), known.with_classes(new_classes)
+    return Reviews.of(positions, codes), known.with_classes(new_classes)

@@ -1,5 +1,6 @@
 """A result's verdicts through the rounds of review."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -17,15 +18,17 @@ from annreg.learning.measuring import (
     Round,
     advance_rounds,
     measure,
+    merge_rounds,
     overconfidence,
 )
-from annreg.learning.reviews import DROPPED, UNKNOWN, Reviews
+from annreg.learning.reviews import DROPPED, SKIPPED, UNKNOWN, Reviews
 
 COPY_BELIEF = 0.99  # that a row has the class of its reviewed copy
 SPARE_DRAWS = 1000  # kept of a round, for the rest of a list that is handed in piece by piece
 # What reviews teach about other rows has grown with the logarithm of their number, from about this
 # many. The model overrates that gain by about this factor.
 FIRST_USEFUL_REVIEWS, OVERRATING = 10, 3.5
+NEXT_REVIEWS, WORTHWHILE_GAIN = 100, 5  # Few people go on for less than one fix in twenty.
 
 
 @dataclass(frozen=True)
@@ -41,17 +44,25 @@ class ReviewState:
     reviews: Reviews = field(default_factory=Reviews)
     rounds: tuple[Round, ...] = ()
 
-    def learn(self, new: Reviews, labels: Labels, features: Features) -> Self:
+    def learn(
+        self, new: Reviews, labels: Labels, features: Features, recorded: Sequence[Round] | None
+    ) -> Self:
+        """``recorded`` are the rounds that offered the rows. If None, this state offered them."""
         learnt = replace(self, labels=labels, reviews=self.reviews.followed_by(new))
-        reviews, rounds = learnt.reviews, self.rounds
-        if n_new := len(reviews) - len(self.reviews):
+        examined = learnt.reviews.examined
+        rounds = merge_rounds([*self.rounds, *(recorded or ())])
+        skipped = new.rows[new.codes == SKIPPED]
+        n_new = len(np.setdiff1d(new.examined.rows, self.reviews.examined.rows)) + len(skipped)
+        if n_new and recorded is None:
+            is_met, is_examined = learnt.answers != UNKNOWN, np.zeros(len(self.trusted), bool)
+            is_met[skipped] = is_examined[skipped] = is_examined[examined.rows] = True
             offered = [*rounds, self._round(n_new + SPARE_DRAWS)]
-            rounds = advance_rounds(offered, learnt.answers, learnt.is_reviewed, n_new)
+            rounds = merge_rounds(advance_rounds(offered, is_met, is_examined, n_new))
 
         n_random = sum(each.n_reached for each in rounds)
         embedding, n_classes = features.embedding, len(labels.classes)
         learner = Learner(
-            self.first, labels.codes, self.trusted, n_classes, embedding, reviews, n_random
+            self.first, labels.codes, self.trusted, n_classes, embedding, examined, n_random
         )
         with features.resources.runner() as runner:
             verdicts = learner.verdicts(runner)
@@ -82,6 +93,15 @@ class ReviewState:
         fraction = picking.random_fraction(self.measured)
         drawn = self._round(n + SPARE_DRAWS).draws.rows
         return picking.interleave(doubtful, drawn, self._unit, fraction, len(self.reviews), n)
+
+    def commonest_changes(self, rows: np.ndarray, n: int) -> list[tuple[int, int, int]]:
+        """Among these labelled rows: a given class, an alternative, and how many rows have both."""
+        size = len(self.labels.classes)
+        keys = self.labels.codes[rows].astype(np.int64) * size + self.verdicts.alternative[rows]
+        pairs, counts = np.unique(keys, return_counts=True)
+        top = np.argsort(-counts, kind="stable")[:n]
+        columns = *np.divmod(pairs[top], size), counts[top]
+        return list(zip(*(column.tolist() for column in columns), strict=True))
 
     @cached_property
     def answers(self) -> np.ndarray:
@@ -137,7 +157,7 @@ class ReviewState:
             return 0.0
         n_random = n * picking.random_fraction(self.measured)
         direct = n_random * doubt.mean() + (n - n_random) * np.partition(doubt, -n)[-n:].mean()
-        if not (n_reviews := len(self.reviews)):
+        if not (n_reviews := len(self.reviews.examined)):
             return float(direct)
         first_choice = self.first.likeliest(slice(None))
         improvement = 1 - self._doubt - self.verdicts.belief_in(first_choice)

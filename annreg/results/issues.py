@@ -12,14 +12,16 @@ import scipy.sparse
 
 from annreg import defaults
 from annreg.arrays import dense_probabilities, largest_of_rows, rows_to_csr
+from annreg.audit.outliers import OUTLIER_Z, OutlierModel
 from annreg.cleaning.model import CleaningModel
 from annreg.cleaning.verdicts import Verdicts
 from annreg.display import Table, TitledRows
 from annreg.inputs.containers import unboxed
-from annreg.inputs.labels import UNLABELLED
+from annreg.inputs.labels import UNLABELLED, Labels
 from annreg.inputs.options import Options, check_count, check_threshold
 from annreg.learning.features import Features
-from annreg.learning.reviews import DROPPED, read_reviews
+from annreg.learning.measuring import Round
+from annreg.learning.reviews import DROPPED, Reviews, read_reviews
 from annreg.learning.state import ReviewState
 from annreg.results import schema
 from annreg.results.archive import Archive, write_archive
@@ -79,6 +81,12 @@ class LabelIssues(Table):
         """The positions of rows that are all zero. They are not judged."""
         return self.state.blank_rows
 
+    @cached_property
+    def is_outlier(self) -> np.ndarray:
+        """Whether the row is far from all others, even by the standard of its neighbours."""
+        sums = self.posterior.sums
+        return OutlierModel.fit(sums).z_scores(sums) > OUTLIER_Z
+
     @property
     def duplicate_group(self) -> np.ndarray:
         """A number that near copies share; -1 for a row without any."""
@@ -134,10 +142,19 @@ class LabelIssues(Table):
             The true label, which may be the given one, another class or a new one. None or NaN
             drops the row. A later review of a row replaces an earlier one.
         """
+        return self.with_decisions(*read_reviews(rows, labels, self.state.labels))
+
+    def with_decisions(
+        self, new: Reviews, labels: Labels, rounds: Sequence[Round] | None = None
+    ) -> Self:
+        """``with_reviews``, for what the review page and its files hold."""
+        state = self.state.learn(new, labels, self._require_features(), rounds)
+        return replace(self, state=state).with_threshold(self.threshold)
+
+    def _require_features(self) -> Features:
         if self.features is None:
             raise ValueError("Learning from reviews needs X. Open with annreg.load(path, X=X).")
-        state = self.state.learn(*read_reviews(rows, labels, self.state.labels), self.features)
-        return replace(self, state=state).with_threshold(self.threshold)
+        return self.features
 
     def features_for(self, raw: np.ndarray, resources: Options) -> Features:
         post = self.posterior
@@ -213,13 +230,9 @@ class LabelIssues(Table):
 
     def confused_pairs(self, n: int = 10) -> list[ConfusedPair]:
         """The commonest changes among the flagged rows."""
-        size = len(self.classes)
-        changed = self.is_issue & ~self.is_dropped
-        keys = self._codes[changed].astype(np.int64) * size + self.verdicts.alternative[changed]
-        pairs, counts = np.unique(keys, return_counts=True)
-        top = np.argsort(-counts, kind="stable")[:n]
-        given, suggested = (self.classes[codes].tolist() for codes in np.divmod(pairs[top], size))
-        return list(map(ConfusedPair, given, suggested, counts[top].tolist()))
+        changed, classes = np.flatnonzero(self.is_issue & ~self.is_dropped), self.classes.tolist()
+        pairs = self.state.commonest_changes(changed, n)
+        return [ConfusedPair(classes[given], classes[new], count) for given, new, count in pairs]
 
     def ranking(self) -> np.ndarray:
         """The rows that could be flagged and are not yet reviewed, most suspect first."""
@@ -287,33 +300,45 @@ class LabelIssues(Table):
         ids: Any = None,
         n_suspects: int = defaults.REPORT_ROWS,
     ) -> Path:
-        """Write one self-contained HTML page on which to review rows.
+        """Write one self-contained HTML page on which to review rows without a server.
 
-        It lists the most suspect rows or, once there are reviews, what ``to_review`` picks.
-        ``texts``, ``images`` (paths of files) and ``ids`` have an entry for each row.
+        It holds the ``n_suspects`` most suspect rows or, once there are reviews, as many that
+        ``to_review`` picks, and a fifth as many of each other list. ``texts``, ``images`` (paths
+        of files) and ``ids`` have an entry for each row.
         """
-        from annreg.review.page import Report, write_report
+        from annreg.review.contents import Contents
+        from annreg.review.report import write_report
 
         check_count("n_suspects", n_suspects)
-        has_named_index = getattr(self.index, "nlevels", 0) == 1 and self.index.name
-        has_reviews = self.is_reviewed.any()
-        report = Report(
-            summary=self.table(),
-            accuracy=self.posterior.accuracy.table(),
-            given=self.state.labels,
-            is_reviewed=self.is_reviewed,
-            current_codes=np.where(self.is_reviewed, self.state.answers, self._codes),
-            verdicts=self.verdicts,
-            is_issue=self.is_issue,
-            neighbors=self.posterior.neighbors,
-            confused_pairs=self.confused_pairs(),
-            ranking=self.to_review(n_suspects) if has_reviews else self.ranking()[:n_suspects],
-            fingerprint=self.fingerprint,
-            texts=texts,
-            images=images,
-            ids=self.index if ids is None and has_named_index else ids,
-        )
-        return write_report(report, Path(path))
+        return write_report(self, Contents.of(self, texts, images, ids), n_suspects, Path(path))
+
+    def review(
+        self,
+        *,
+        texts: Any = None,
+        images: Any = None,
+        ids: Any = None,
+        folder: str | os.PathLike[str] = ".",
+        port: int = 0,
+        open_browser: bool = True,
+    ) -> Self:
+        """Review rows in a browser, and return the result that has learnt from the decisions.
+
+        It returns when you press Finish or interrupt it. Each decision is saved at once to a file
+        in ``folder``, from which a later call on the same data goes on. ``texts``, ``images`` and
+        ``ids`` are as for ``report``. Port 0 is any free one.
+        """
+        from annreg.review.contents import Contents
+        from annreg.review.journal import Journal
+        from annreg.review.server import listen, serve
+        from annreg.review.session import Session
+
+        self._require_features()
+        contents = Contents.of(self, texts, images, ids)
+        journal = Journal(Path(folder), contents.name, contents.spelling(self))
+        with listen(port) as listener, journal, Session(self, contents, journal) as session:
+            serve(session, listener, open_browser)
+            return session.result()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that :func:`annreg.load` opens."""

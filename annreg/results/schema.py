@@ -13,7 +13,7 @@ from annreg.accuracy import Accuracy
 from annreg.inputs.labels import UNLABELLED, Labels
 from annreg.results.archive import Archive
 
-FORMAT = 2
+FORMAT = 3
 
 ACCURACY = {
     name: name
@@ -54,7 +54,7 @@ STATE = {
     "trusted": "trusted",
     "blank_rows": "blank_rows",
 }
-REVIEWS = {"review_rows": "rows", "review_codes": "codes"}
+REVIEWS = {"review_rows": "rows", "review_codes": "codes", "review_in_bulk": "in_bulk"}
 DRAWS = {
     "draw_rows": "rows",
     "draw_probability": "probability",

@@ -51,10 +51,16 @@ def state_from_archive(archive: Archive, posterior: Posterior) -> ReviewState:
         first=first,
         verdicts=verdicts,
         seed=archive.header["seed"],
-        reviews=Reviews(**schema.fields_from(archive, schema.REVIEWS)),
+        reviews=_read_reviews(archive),
         rounds=tuple(rounds),
         **schema.fields_from(archive, schema.STATE),
     )
+
+
+def _read_reviews(archive: Archive) -> Reviews:
+    if archive.header["format"] == 2:  # It has no decisions in bulk.
+        return Reviews.of(archive["review_rows"], archive["review_codes"])
+    return Reviews(**schema.fields_from(archive, schema.REVIEWS))
 
 
 def _from_format_1(archive: Archive, posterior: Posterior) -> ReviewState:

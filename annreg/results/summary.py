@@ -9,11 +9,10 @@ import numpy as np
 from annreg.display import TitledRows
 from annreg.inputs.labels import UNLABELLED, label_text
 from annreg.inputs.messages import listing, name_rows
-from annreg.learning.state import ReviewState
+from annreg.learning.state import NEXT_REVIEWS, WORTHWHILE_GAIN, ReviewState
 from annreg.results.posterior import Posterior
 
 PRINTED_PAIRS = 3
-NEXT_REVIEWS, WORTHWHILE_GAIN = 100, 5  # Few people go on for less than one fix in twenty.
 NEARLY_ALL = 0.95
 # The neighbours know nothing if they beat the commonest class by less than this, unless nearly
 # all rows have that class.

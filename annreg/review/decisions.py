@@ -1,120 +1,209 @@
-"""Reading the decisions that a reviewer downloaded from a report."""
+"""Decisions files: one JSON document, which more documents may follow. See docs/file-format.md."""
 
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from annreg.inputs.labels import label_text
 from annreg.inputs.messages import naming_damage
+from annreg.learning.measuring import Draws, Round, merge_rounds
+from annreg.learning.reviews import DROPPED, SKIPPED, UNKNOWN, Reviews
+from annreg.review.result import Result
+from annreg.review.spelling import Spelling, spelled
 
 logger = logging.getLogger(__name__)
+Found = TypeVar("Found", bound=Result)
 
-FORMAT = 2
+FORMAT = 3
+WITHOUT_LABEL = {"dropped": DROPPED, "skipped": SKIPPED, "cleared": UNKNOWN}
+_NAMES = {code: name for name, code in WITHOUT_LABEL.items()}
+
+
+class Action(NamedTuple):
+    """What one key press decided."""
+
+    reviews: Reviews
+    is_undo: bool = False
 
 
 class Decisions(NamedTuple):
     """Those of one file, in its order."""
 
-    rows: np.ndarray
-    labels: pa.Array  # in the type of the label column; null for a dropped row
+    actions: list[Action]
+    n_learnt: int  # How many of the reviews the model had learnt when it offered the rest.
+    rounds: tuple[Round, ...]  # in which those were offered
+
+    @property
+    def reviews(self) -> Reviews:
+        return Reviews.joined([action.reviews for action in self.actions])
+
+
+def apply_decisions(found: Found, decisions: Decisions, spelling: Spelling) -> Found:
+    reviews = decisions.reviews
+    # Skipping a row, or undoing one's own decision on it, leaves that of another file standing.
+    latest, foreign = reviews.latest(), found.state.reviews.absent_from(reviews)
+    applies = ~np.isin(
+        reviews.rows, np.intersect1d(latest.rows[latest.codes < DROPPED], foreign.rows)
+    )
+    was_learnt = np.arange(len(reviews)) < decisions.n_learnt
+    if len(learnt := reviews.take(applies & was_learnt)):
+        found = found.with_decisions(learnt, spelling.labels, decisions.rounds)
+    # Apart, since their random rows are recognised from the state that offered them.
+    if len(rest := reviews.take(applies & ~was_learnt)):
+        found = found.with_decisions(rest.latest(), spelling.labels)
+    return found
+
+
+def header(spelling: Spelling) -> dict[str, Any]:
+    fingerprint, n_rows = spelling.fingerprint, spelling.n_rows
+    return {"annreg_decisions": FORMAT, "fingerprint": fingerprint, "n_rows": n_rows}
+
+
+def outcome(code: int, spelling: Spelling) -> dict[str, Any]:
+    return {"label": spelling.classes[code]} if code >= 0 else {_NAMES[code]: True}
+
+
+def to_entries(reviews: Reviews, spelling: Spelling) -> list[dict[str, Any]]:
+    rows = reviews.rows
+    columns = rows.tolist(), spelled(spelling.ids, rows), spelling.given(rows)
+    outcomes = (
+        outcome(code, spelling) | ({"in_bulk": True} if in_bulk else {})
+        for code, in_bulk in zip(reviews.codes.tolist(), reviews.in_bulk.tolist(), strict=True)
+    )
+    return [
+        {"row": row, "id": id_, "given": given, **rest}
+        for row, id_, given, rest in zip(*columns, outcomes, strict=True)
+    ]
+
+
+def to_stored_rounds(rounds: Sequence[Round], spelling: Spelling) -> list[dict[str, Any]]:
+    return [
+        {name: values.tolist() for name, values in each.reached._asdict().items()}
+        | {
+            "likeliest": [spelling.classes[code] for code in each.reached.likeliest],
+            "predicted_total": each.predicted_total,
+            "n_earlier_reviews": each.n_earlier_reviews,
+        }
+        for each in rounds
+        if each.n_reached
+    ]
+
+
+def _documents(content: bytes) -> Iterator[Any]:
+    text, decoder = content.decode("utf-8-sig").lstrip(), json.JSONDecoder()
+    first, end = decoder.raw_decode(text)
+    yield first
+    *lines, unfinished = text[end:].split("\n")
+    yield from (json.loads(line) for line in lines if line.strip())
+    with suppress(ValueError):  # The writer was killed, before the page showed this as decided.
+        yield json.loads(unfinished)
 
 
 class _Entry(NamedTuple):
     row: int
     id: str | None
     given: str | None
-    label: str | None  # None for a dropped row
-
-
-class _File(NamedTuple):
-    n_rows: int
-    fingerprint: str | None
-    entries: list[_Entry]
-
-
-def _text_at(column: Any, row: int) -> str | None:
-    value = column[row].as_py()
-    return None if value is None or value != value else label_text(value)
+    outcome: str | int  # a label, or a code of WITHOUT_LABEL
+    in_bulk: bool
 
 
 def _entry(stored: dict[str, Any], version: int, n_rows: int) -> _Entry:
-    row, is_dropped = stored["row"], stored.get("dropped") is True
     if version == 1:
         label = {"accept": stored["suggested"], "reject": stored["given"]}[stored["decision"]]
     else:
         label = stored.get("label")
-    has_one_outcome = label is None if is_dropped else isinstance(label, str) and label != ""
+    row, others = stored["row"], [code for name, code in WITHOUT_LABEL.items() if stored.get(name)]
+    has_one_outcome = (label, len(others)) == (None, 1) or (isinstance(label, str) and not others)
     if type(row) is not int or not 0 <= row < n_rows or not has_one_outcome:
         raise ValueError(f"the entry for row {row!r} is invalid")
-    return _Entry(row, stored.get("id"), stored["given"], label)
+    decided = others[0] if others else label
+    return _Entry(row, stored.get("id"), stored["given"], decided, bool(stored.get("in_bulk")))
 
 
-def _read(path: Path) -> _File:
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file {path}. Download the decisions from the report.")
-    with naming_damage(path, "a decisions file"):
-        stored = json.loads(path.read_bytes())
-        if (version := stored["annreg_decisions"]) <= FORMAT:
-            entries = [_entry(entry, version, stored["n_rows"]) for entry in stored["decisions"]]
-            return _File(stored["n_rows"], stored["fingerprint"] if version > 1 else None, entries)
-    raise ValueError(f"{path} has format {version}, from a newer annreg. Upgrade to use it.")
+def _round(stored: dict[str, Any], spelling: Spelling) -> Round:
+    rows = np.array(stored["rows"], np.intp)
+    # A class that the data no longer has matches no answer.
+    likeliest = np.array([spelling.codes.get(text, SKIPPED) for text in stored["likeliest"]])
+    names = "probability", "error_probability", "doubt"
+    fractions = {name: np.array(stored[name], np.float64) for name in names}
+    draws, total = Draws(rows, likeliest=likeliest, **fractions), float(stored["predicted_total"])
+    if not (
+        all(values.shape == (len(rows),) for values in draws)
+        and 0 <= rows.min() <= rows.max() < spelling.n_rows
+        and np.isfinite([total, *np.concatenate(list(fractions.values()))]).all()
+        and draws.probability.min() > 0
+    ):
+        raise ValueError("a round of random rows is invalid")
+    return Round(draws, total, int(stored["n_earlier_reviews"]), n_reached=len(rows))
 
 
-def _misfit(path: Path, cause: str) -> ValueError:
+def _misfit(name: Any, cause: str) -> ValueError:
     return ValueError(
-        f"{path} does not fit this data: {cause}. Use the input that the report was made from."
+        f"{name} does not fit this data: {cause}. Use the input that the decisions were made on."
     )
 
 
-def _typed(texts: list[str | None], labels: Any) -> pa.Array:
-    """The labels that the texts spell. A class that no row has yet is parsed from its text."""
-    known = {label_text(label.as_py()): label for label in pc.unique(labels.drop_null())}
-    for text in dict.fromkeys(texts):
-        if text is not None and text not in known:
-            try:
-                known[text] = pa.scalar(text).cast(labels.type)
-            except pa.ArrowException:
-                raise ValueError(
-                    f"The decisions name the new class {text!r}, which a label column of "
-                    f"{labels.type} cannot hold. Save the labels as text."
-                ) from None
-    return pa.array([None if text is None else known[text].as_py() for text in texts], labels.type)
+def _check_header(name: Any, stored: dict[str, Any], spelling: Spelling) -> None:
+    if (n_rows := stored["n_rows"]) != spelling.n_rows:
+        raise _misfit(name, f"it was made for {n_rows} rows, not these {spelling.n_rows}")
+    fingerprint = stored.get("fingerprint") if stored["annreg_decisions"] > 1 else None
+    if fingerprint is None or spelling.fingerprint is None:
+        logger.warning(
+            f"warning: {name} has no fingerprint to go by, so only its labels and ids were "
+            "checked against this data"
+        )
+    elif fingerprint != spelling.fingerprint:
+        raise _misfit(name, "its fingerprint is that of other features, or of another order")
 
 
-def read_decisions(
-    paths: Sequence[Path], labels: Any, ids: Any, fingerprint: Callable[[], str]
-) -> list[Decisions]:
-    """The decisions of each file that has any, checked against the data.
+def _checked_reviews(
+    name: Any, entries: list[_Entry], spelling: Spelling, decided: dict[int, Any]
+) -> Reviews:
+    rows = np.array([entry.row for entry in entries], np.intp)
+    facts = zip(entries, spelled(spelling.ids, rows), spelling.given(rows), strict=True)
+    for (row, stored_id, stored_given, label, _), id_, given in facts:
+        if stored_id is not None and spelling.ids is not None and stored_id != id_:
+            raise _misfit(name, f"it expects the id {stored_id!r} in row {row}")
+        # In format 1, a later round starts from the labels that earlier rounds left.
+        if stored_given not in (given, decided.get(row, given)):
+            raise _misfit(name, f"it expects the label {stored_given!r} in row {row}")
+        decided[row] = label
+    outcomes = (entry.outcome for entry in entries)
+    codes = [spelling.code_of(each) if isinstance(each, str) else each for each in outcomes]
+    return Reviews.of(rows, codes, [entry.in_bulk for entry in entries])
 
-    ``labels`` and ``ids`` (or None) are Arrow columns. ``fingerprint`` gives that of the features.
-    """
-    rounds = []
-    decided: dict[int, str | None] = {}
-    for path in paths:
-        file = _read(path)
-        if file.n_rows != len(labels):
-            raise _misfit(path, f"it was made for {file.n_rows} rows, not these {len(labels)}")
-        if file.fingerprint is not None and file.fingerprint != fingerprint():
-            raise _misfit(path, "its fingerprint is that of other features, or of another order")
-        for row, id_, given, label in file.entries:
-            if id_ is not None and ids is not None and id_ != _text_at(ids, row):
-                raise _misfit(path, f"it expects the id {id_!r} in row {row}")
-            # The report of a later round shows the labels that earlier rounds left.
-            if given != (original := _text_at(labels, row)) and given != decided.get(row, original):
-                raise _misfit(path, f"it expects the label {given!r} in row {row}")
-            decided[row] = label
-        if file.fingerprint is None:
-            logger.warning(
-                f"warning: {path} has no fingerprint, so only its labels and ids were checked "
-                "against this data"
-            )
-        if file.entries:
-            rows = np.array([entry.row for entry in file.entries], np.intp)
-            rounds.append(Decisions(rows, _typed([entry.label for entry in file.entries], labels)))
-    return rounds
+
+def parse_decisions(
+    name: Any, content: bytes, spelling: Spelling, decided: dict[int, Any] | None = None
+) -> Decisions:
+    """Checked against the data. ``decided`` collects each row's label from file to file."""
+    decided, expected = {} if decided is None else decided, "a decisions file"
+    with naming_damage(name, expected):
+        documents = _documents(content)
+        first = next(documents)
+        version, n_rows = first["annreg_decisions"], first["n_rows"]
+        parts = [first, *documents] if version <= FORMAT else []
+        entries = [[_entry(each, version, n_rows) for each in part["decisions"]] for part in parts]
+    if not parts:
+        raise ValueError(f"{name} has format {version}, from a newer annreg. Upgrade to use it.")
+    _check_header(name, first, spelling)
+    actions = [
+        Action(_checked_reviews(name, own, spelling, decided), bool(part.get("undo")))
+        for part, own in zip(parts, entries, strict=True)
+        if own
+    ]
+    with naming_damage(name, expected):
+        n_learnt = max(0, *(int(part.get("n_learnt", 0)) for part in parts))
+        rounds = [_round(each, spelling) for part in parts for each in part.get("rounds", ())]
+    return Decisions(actions, n_learnt, merge_rounds(rounds))
+
+
+def read_decisions(paths: Sequence[Path], spelling: Spelling) -> list[Decisions]:
+    if missing := [path for path in paths if not path.is_file()]:
+        raise FileNotFoundError(f"There is no decisions file {missing[0]}.")
+    decided: dict[int, Any] = {}
+    return [parse_decisions(path, path.read_bytes(), spelling, decided) for path in paths]

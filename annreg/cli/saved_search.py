@@ -1,0 +1,55 @@
+"""A job's result, kept beside its data so that the next command need not search again."""
+
+import glob
+import hashlib
+import logging
+from argparse import Namespace
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from annreg.cli import job
+from annreg.files.dataset import Data
+from annreg.inputs.columns import as_groups
+from annreg.inputs.options import Options
+from annreg.results.issues import LabelIssues
+from annreg.results.loading import load
+from annreg.review.spelling import Spelling
+from annreg.version import __version__
+
+logger = logging.getLogger(__name__)
+
+KEY_BYTES = 4
+# These change how a job runs, and not what it finds.
+RESOURCES = "n_jobs", "progress", "memory_limit", "scratch_dir", "checkpoint", "client"
+
+
+def _key(options: Options, data: Data, spelling: Spelling) -> str:
+    settings = {name: value for name, value in asdict(options).items() if name not in RESOURCES}
+    labels = spelling.labels
+    classes = spelling.classes[: labels.codes.max() + 1]  # Decisions may have added more.
+    facts = __version__, spelling.fingerprint, settings, classes, str(data.labels.type)
+    digest = hashlib.blake2b(repr(facts).encode(), digest_size=KEY_BYTES)
+    for values in labels.codes, as_groups(data.values("group"), len(data.X)):
+        digest.update(values.tobytes())
+    return digest.hexdigest()
+
+
+def find_or_load(arguments: Namespace, data: Data, spelling: Spelling, stem: Path) -> LabelIssues:
+    options = Options(**job.options_of(arguments))
+    path = stem.with_name(f"{stem.name}.search-{_key(options, data, spelling)}.annreg")
+    with suppress(FileNotFoundError, ValueError):  # A damaged one is made anew.
+        if isinstance(saved := load(path), LabelIssues):
+            logger.info(f"took the search from {path}")
+            features = saved.features_for(data.X, options.resources())
+            return replace(saved, features=features).with_threshold(arguments.threshold)
+    found = job.find(arguments, data)
+    try:
+        for outdated in stem.parent.glob(
+            f"{glob.escape(stem.name)}.search-{'??' * KEY_BYTES}.annreg"
+        ):
+            outdated.unlink()
+        found.save(path)
+    except OSError as error:
+        logger.warning(f"warning: cannot keep the search in {path}: {error.strerror}")
+    return found

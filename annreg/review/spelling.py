@@ -1,0 +1,68 @@
+"""Rows and classes as text, which is how the page and the decisions files have them."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from annreg.inputs.columns import is_missing
+from annreg.inputs.labels import Labels, label_text
+
+
+def spelled(values: np.ndarray | None, rows: Any) -> list[str | None]:
+    if values is None:
+        return [None] * len(rows)
+    return [None if is_missing(value) else label_text(value) for value in values[rows].tolist()]
+
+
+def _type_of(classes: np.ndarray) -> pa.DataType:
+    try:
+        return pa.array(classes).type
+    except (pa.ArrowException, OverflowError):  # Labels of mixed types.
+        return pa.string()
+
+
+class Spelling:
+    """Of one data set. Its ``labels`` gain a class whenever a decision names a new one."""
+
+    def __init__(
+        self,
+        labels: Labels,
+        ids: np.ndarray | None,
+        fingerprint: str | None,
+        label_type: pa.DataType | None = None,
+    ) -> None:
+        self.labels, self.ids, self.fingerprint = labels, ids, fingerprint
+        self.n_rows = len(labels.codes)
+        self.classes = [label_text(label) for label in labels.classes.tolist()]
+        self.codes = {text: code for code, text in enumerate(self.classes)}
+        self._label_type = label_type or _type_of(labels.classes)
+
+    def given(self, rows: Any) -> list[str | None]:
+        """As the data spells them, which for an unlabelled row may be -1."""
+        return spelled(self.labels.given, rows)
+
+    def name_of(self, code: int) -> str | None:
+        return self.classes[code] if code >= 0 else None
+
+    def code_of(self, text: str) -> int:
+        if text in self.codes:
+            return self.codes[text]
+        label = self._parse(text)
+        if (text := label_text(label)) not in self.codes:
+            self.labels = self.labels.with_classes([label])
+            self.classes.append(text)
+            self.codes[text] = len(self.classes) - 1
+        return self.codes[text]
+
+    def _parse(self, text: str) -> Any:
+        try:
+            label = pa.scalar(text).cast(self._label_type).as_py()
+        except pa.ArrowException:
+            raise ValueError(
+                f"The new class {text!r} does not fit labels such as {self.classes[0]!r}. Name it "
+                "like them, or start from labels that are text."
+            ) from None
+        if not text or is_missing(label) or label_text(label) == self.labels.marker:
+            raise ValueError(f"{text!r} means no label in this data. Drop the row instead.")
+        return label
