@@ -1,4 +1,5 @@
 import errno
+import io
 import json
 import subprocess
 import sys
@@ -230,3 +231,9 @@ def test_the_demo_shows_what_reviews_add():
     assert before > alone
     assert reviewed < alone - n_reviews  # More than correcting the reviewed rows could do.
     assert "95% interval" in printed
+
+
+def test_a_label_that_the_terminal_cannot_spell_is_no_error(noisy, monkeypatch):
+    np.savez("named.npz", X=noisy[0], y=np.char.add("語", noisy[1].astype(str)))
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(["clean", "named.npz", "-o", "out.csv"]) == 0

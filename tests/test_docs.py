@@ -1,6 +1,5 @@
 """The examples in the README and the docs run as written, each page as one program."""
 
-import json
 import os
 import re
 import runpy
@@ -15,7 +14,6 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 import annreg
 from annreg.cli.main import main
-from annreg.review import decisions
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -31,6 +29,15 @@ class WordCounter:
 
     def encode(self, texts):
         return TfidfVectorizer().fit_transform(texts).toarray()
+
+
+@pytest.fixture(autouse=True)
+def reviewer_finishes_at_once(monkeypatch):
+    def finish(session, listener, open_browser):
+        session.answer("finish", b"{}")
+
+    for module in "cli.review", "review.server":
+        monkeypatch.setattr(f"annreg.{module}.serve", finish)
 
 
 def run_examples(page, names):
@@ -54,23 +61,15 @@ def test_examples(page, tmp_path, monkeypatch):
     assert "annreg" in names
 
 
-def test_the_readme(noisy, found, tmp_path, monkeypatch):
+def test_the_readme(noisy, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, y, truth = noisy
     pd.DataFrame({"embedding": list(X), "label": y}).to_parquet("data.parquet")
-    row = int((y != truth).argmax())
-    reviewed = {
-        "annreg_decisions": decisions.FORMAT,
-        "fingerprint": found.fingerprint,
-        "n_rows": len(y),
-        "decisions": [{"row": row, "given": str(y[row]), "label": str(truth[row])}],
-    }
-    Path("decisions.json").write_text(json.dumps(reviewed))
     names = {"X": X, "y": y.copy(), "true_labels": truth, "ask": lambda rows: truth[rows]}
     run_examples(ROOT / "README.md", names)
     assert isinstance(names["found"], annreg.LabelIssues)
     assert (names["found"].labels == truth).mean() > 0.99
-    assert pd.read_csv("corrected.csv")["label"][row] == truth[row]
+    assert (pd.read_csv("findings.csv").cleaned == truth).mean() > 0.99
 
 
 def test_the_papers_figures(tmp_path, monkeypatch):

@@ -120,7 +120,7 @@ def test_format_3_has_a_line_for_each_action_and_may_end_in_half_of_one(tmp_path
         [8, "fox", "fox", "accept"],
         [30, "none", "none", "drop"],
     ]
-    for variant in content, content + b'{"decisions":[{"row":5,"i', content.replace(b"\n", b"\r\n"):
+    for variant in content, content + b'{"decisions":[{"row":5,"i', content.replace(b"\n", b"\r"):
         (tmp_path / "copy").write_bytes(variant)
         assert apply(TABLE, "copy") == 0
         assert decided() == expected

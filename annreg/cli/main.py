@@ -1,5 +1,6 @@
 """Runs a command, and turns its failures into one line and an exit code."""
 
+import io
 import logging
 import sys
 from collections.abc import Iterator, Sequence
@@ -34,6 +35,8 @@ def _one_line(error: Exception) -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a label's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         module = import_module(f"annreg.cli.{MODULES[arguments.command]}")
         with _notes_on_stderr():

@@ -2,8 +2,8 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 Found = TypeVar("Found", bound=Result)
 
 FORMAT = 3
+NOT_SPACE, LINE_BREAK = re.compile(r"\S"), re.compile(r"[\r\n]")
 WITHOUT_LABEL = {"dropped": DROPPED, "skipped": SKIPPED, "cleared": UNKNOWN}
 _NAMES = {code: name for name, code in WITHOUT_LABEL.items()}
 
@@ -94,13 +95,15 @@ def to_stored_rounds(rounds: Sequence[Round], spelling: Spelling) -> list[dict[s
 
 
 def _documents(content: bytes) -> Iterator[Any]:
-    text, decoder = content.decode("utf-8-sig").lstrip(), json.JSONDecoder()
-    first, end = decoder.raw_decode(text)
-    yield first
-    *lines, unfinished = text[end:].split("\n")
-    yield from (json.loads(line) for line in lines if line.strip())
-    with suppress(ValueError):  # The writer was killed, before the page showed this as decided.
-        yield json.loads(unfinished)
+    text, decoder, end = content.decode("utf-8-sig"), json.JSONDecoder(), 0
+    while start := NOT_SPACE.search(text, end):
+        try:
+            document, end = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError:
+            if end and not LINE_BREAK.search(text, start.start()):
+                return  # The writer was killed, before the page showed this as decided.
+            raise
+        yield document
 
 
 class _Entry(NamedTuple):
@@ -184,7 +187,7 @@ def parse_decisions(
     decided, expected = {} if decided is None else decided, "a decisions file"
     with naming_damage(name, expected):
         documents = _documents(content)
-        first = next(documents)
+        first: Any = next(documents, {})
         version, n_rows = first["annreg_decisions"], first["n_rows"]
         parts = [first, *documents] if version <= FORMAT else []
         entries = [[_entry(each, version, n_rows) for each in part["decisions"]] for part in parts]

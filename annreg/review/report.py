@@ -47,7 +47,9 @@ def _lists(maker: Cards, n_rows: int) -> dict[str, dict[str, Any]]:
     """The rows that the file holds of each list, and the counts of the whole list."""
     found, n_other = maker.views.found, -(-n_rows // MAIN_LIST_RATIO)
     has_reviews = len(found.state.reviews) > 0
-    lists = {"queue": {"rows": found.to_review(n_rows if has_reviews else n_other).tolist()}}
+    # A short queue is not worth reading X again, which would only spread its rows.
+    queue = found.to_review(n_rows) if has_reviews else found.state.pick(n_other, None)
+    lists = {"queue": {"rows": queue.tolist()}}
     for view in LISTS:
         listing, facets = maker.views.select(
             Filter(view), maker.decided, maker.contents, maker.spelling

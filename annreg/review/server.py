@@ -1,5 +1,6 @@
 """The local server: the page, its requests and the data's images, and nothing else."""
 
+import gc
 import json
 import socket
 import sys
@@ -127,6 +128,7 @@ def serve(session: Session[Any], listener: socket.socket, open_browser: bool) ->
     # In a thread, since a notebook's own event loop occupies the main one.
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
+    gc.freeze()  # A full collection of what is loaded would hold up a key press for 100 ms.
     try:
         with suppress(KeyboardInterrupt):
             print(
@@ -143,3 +145,4 @@ def serve(session: Session[Any], listener: socket.socket, open_browser: bool) ->
     finally:
         server.should_exit = True
         thread.join()
+        gc.unfreeze()

@@ -46,6 +46,7 @@ class Session(Generic[Found]):
         self._decided = self._history.decided
         self._listings: dict[int, Listing] = {}
         self._listing_numbers = count()
+        contents.matches("0", self.spelling.n_rows)  # The first search is the slow one.
         self.given_classes = self.spelling.classes[: len(found.posterior.classes)]
         self._learner = BackgroundLearner(*self._resume(found), self._history, journal, self._lock)
 

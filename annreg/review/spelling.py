@@ -36,7 +36,9 @@ class Spelling:
         self.n_rows = len(labels.codes)
         self.classes = [label_text(label) for label in labels.classes.tolist()]
         self.codes = {text: code for code, text in enumerate(self.classes)}
-        self._label_type = label_type or _type_of(labels.classes)
+        label_type = label_type or _type_of(labels.classes)
+        # Bytes are spelled as b'...', which would not read back as the same class.
+        self._label_type = pa.string() if "binary" in str(label_type) else label_type
 
     def given(self, rows: Any) -> list[str | None]:
         """As the data spells them, which for an unlabelled row may be -1."""
