@@ -14,6 +14,7 @@ _HOMES = {
     "LabelIssues": "results.issues",
     "Posterior": "results.posterior",
     "check_accuracy": "api",
+    "embed": "embedding.vectors",
     "find_label_issues": "api",
     "load": "results.loading",
     "loo_posterior": "api",
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from annreg.api import check_accuracy as check_accuracy
     from annreg.api import find_label_issues as find_label_issues
     from annreg.api import loo_posterior as loo_posterior
+    from annreg.embedding.vectors import embed as embed
     from annreg.estimators import KernelClassifier as KernelClassifier
     from annreg.estimators import LabelCleaner as LabelCleaner
     from annreg.inputs.options import Effort as Effort

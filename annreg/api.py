@@ -9,6 +9,7 @@ import numpy as np
 
 from annreg import defaults
 from annreg.accuracy import Accuracy
+from annreg.checking.fitted import Fitted, for_new_rows
 from annreg.cleaning.findings import examine
 from annreg.engines.sums import KernelSums
 from annreg.inputs.arguments import read_inputs
@@ -22,16 +23,11 @@ from annreg.planning.verification import verify
 from annreg.results.issues import LabelIssues
 from annreg.results.posterior import Posterior
 
-FLOAT32_UNITS = 1e-20, 1e20  # In units beyond these, float32 distances could vanish or overflow.
-
 
 def _posterior(plan: Plan, labels: Labels, sums: KernelSums) -> Posterior:
     """Takes ``sums`` over, and brings its distances to the metric's units."""
-    points, distances = plan.data.points, sums.distances
-    if not FLOAT32_UNITS[0] < points.unit_length < FLOAT32_UNITS[1]:
-        distances = distances.astype(np.float64)
-    distances *= points.unit_length
-    sums = sums._replace(distances=distances)
+    points = plan.data.points
+    sums = sums.in_units_of(points.unit_length)
     return Posterior(plan.sigma, points.metric, plan.engine.effort, plan.accuracy, labels, sums)
 
 
@@ -153,6 +149,7 @@ def find_label_issues(
     groups: Any = None,
     sample_weight: Any = None,
     metric: str = defaults.CLEANING_METRIC,
+    copy_distance: float | None = None,
     **options: Any,
 ) -> LabelIssues:
     """For each row, the probability that its label is wrong, and what the label should be.
@@ -168,11 +165,14 @@ def find_label_issues(
         Rows whose error probability exceeds it are flagged.
     metric : str
         By default, whichever metric best predicts the labels.
+    copy_distance : float, optional
+        Rows this close are near copies. It is in the units of ``posterior.distances``, so name the
+        ``metric`` too. By default, a sixth of the usual distance; with 0, only identical rows.
 
     X, y and the other options are those of :func:`annreg.loo_posterior`.
     """
     check_threshold(threshold)
-    chosen = Options(metric=metric, **options)
+    chosen = Options(metric=metric, copy_distance=copy_distance, **options)
     with chosen.runner() as runner:
         inputs = read_inputs(
             X, y, groups, sample_weight, chosen, runner, trusted=trusted, pred_probs=pred_probs
@@ -196,6 +196,12 @@ def find_label_issues(
         duplicate_conflict=findings.duplicate_conflict,
         seed=plan.seed,
     )
+    fitted = Fitted(
+        plan.data.metadata.vote.astype(np.float32),
+        for_new_rows(findings.model) if findings.model else None,
+        plan.engine.partition,
+        copy_distance,
+    )
     found = LabelIssues(
         _posterior(plan, inputs.labels, findings.sums),
         state,
@@ -205,7 +211,7 @@ def find_label_issues(
         index=inputs.index,
         fingerprint=plan.summary.fingerprint,
         warnings=findings.warnings,
-        model=findings.model,
+        fitted=fitted,
     )
     found = replace(found, features=found.features_for(inputs.raw, chosen.resources()))
     return found.with_reviews([], []) if trusted.any() else found

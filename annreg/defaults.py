@@ -13,4 +13,6 @@ UNLABELLED = "auto"
 RANDOM_STATE = 0
 THRESHOLD = 0.5  # Flags a label once it is more likely wrong than right.
 CHECKED_ROWS = 1000
+TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"  # docs/raw-data.md compares others.
+IMAGE_MODEL = "facebook/dinov2-small"
 REPORT_ROWS = 500

@@ -3,11 +3,15 @@ from contextlib import suppress
 from urllib.request import urlopen
 
 import matplotlib
+import numpy as np
 import pytest
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
+from sklearn.feature_extraction.text import HashingVectorizer
 
 import annreg
+from annreg.embedding import models
+from annreg.inputs.images import read_image
 from tests.driving import LINK, find_chromium
 from tests.samples import blobs, spoil
 
@@ -50,6 +54,37 @@ def browser(chromium):
 @pytest.fixture
 def in_scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANNREG_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def stand_in_models(own_cache, monkeypatch):
+    """In place of models that would be downloaded. Gives the list of all that they embed."""
+    embedded = []
+
+    def encoder(vector_of):
+        def encode(items):
+            embedded.extend(items)
+            return list(map(vector_of, items))
+
+        return lambda model: encode
+
+    words = HashingVectorizer(n_features=256)
+
+    def pixels(item):
+        image = read_image(item, 8)
+        return image and np.asarray(image.resize((8, 8)), np.float32).ravel()
+
+    monkeypatch.setattr(models, "identity_of", str)
+    monkeypatch.setattr(
+        models, "text_encoder", encoder(lambda text: words.transform([text]).toarray()[0])
+    )
+    monkeypatch.setattr(models, "image_encoder", encoder(pixels))
+    return embedded
 
 
 @pytest.fixture

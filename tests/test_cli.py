@@ -192,7 +192,7 @@ def test_views_and_uuids_reach_every_output():
 
 
 def test_a_failed_write_names_the_file_and_keeps_the_old_one(capsys, monkeypatch):
-    def fill_the_disk(table, file):
+    def fill_the_disk(table, file, options):
         file.write(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 

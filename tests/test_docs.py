@@ -4,13 +4,10 @@ import os
 import re
 import runpy
 import shlex
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-from sklearn.feature_extraction.text import TfidfVectorizer
 
 import annreg
 from annreg.cli.main import main
@@ -19,16 +16,6 @@ ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 EXAMPLE = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [page for page in sorted(DOCS.glob("*.md")) if EXAMPLE.search(page.read_text("utf-8"))]
-
-
-class WordCounter:
-    """Stands in for a model that would have to be downloaded."""
-
-    def __init__(self, name):
-        pass
-
-    def encode(self, texts):
-        return TfidfVectorizer().fit_transform(texts).toarray()
 
 
 @pytest.fixture(autouse=True)
@@ -51,17 +38,16 @@ def run_examples(page, names):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples(page, tmp_path, monkeypatch):
+def test_examples(page, tmp_path, monkeypatch, own_cache, request):
     monkeypatch.chdir(tmp_path)
     if not os.environ.get("ANNREG_TEST_DOWNLOADS"):
-        stand_in = SimpleNamespace(SentenceTransformer=WordCounter)
-        monkeypatch.setitem(sys.modules, "sentence_transformers", stand_in)
+        request.getfixturevalue("stand_in_models")
     names = {"__name__": "__main__"}
     run_examples(page, names)
     assert "annreg" in names
 
 
-def test_the_readme(noisy, tmp_path, monkeypatch):
+def test_the_readme(noisy, stand_in_models, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, y, truth = noisy
     pd.DataFrame({"embedding": list(X), "label": y}).to_parquet("data.parquet")

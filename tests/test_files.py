@@ -14,6 +14,7 @@ from annreg.files import csv_table, parquet
 from annreg.files.dataset import Columns, read_data
 from annreg.files.source import TextOptions
 from annreg.inputs.features import as_matrix
+from annreg.runtime.workspace import Workspace
 
 N_ROWS = 24
 X = np.random.default_rng(0).normal(size=(N_ROWS, 3)).round(3)
@@ -32,7 +33,14 @@ def in_scratch(tmp_path, monkeypatch):
 
 def read(path, labels_path=None, quotes=True, **columns):
     labels_path = labels_path and Path(labels_path)
-    return read_data(Path(path), labels_path, Columns(**columns), TextOptions(quotes=quotes))
+    return read_data(
+        Path(path),
+        labels_path,
+        Columns(**columns),
+        TextOptions(quotes=quotes),
+        Workspace(10**9, None),
+        None,
+    )
 
 
 def assert_usual(data):

@@ -10,7 +10,7 @@ import pytest
 from annreg.cli import job
 from annreg.cli.main import main
 from annreg.inputs.labels import as_labels
-from annreg.review.decisions import read_decisions
+from annreg.review.decisions import parse_decisions
 from annreg.review.spelling import Spelling
 
 STORED = Path(__file__).parent / "stored"
@@ -154,4 +154,4 @@ def test_a_skip_or_an_undo_leaves_another_files_decision_standing():
 def test_entries_that_do_not_fit(entry, message):
     spelling = Spelling(as_labels([5, 5, 7], 3, None), np.array(list("abc")), "f")
     with pytest.raises(ValueError, match=message):
-        read_decisions([write("a", entry)], spelling)
+        parse_decisions("a", write("a", entry).read_bytes(), spelling)

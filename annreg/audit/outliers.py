@@ -10,18 +10,20 @@ from annreg.runtime.blocks import strided_sample
 from annreg.runtime.jit import kernel
 
 NEAREST = 8  # A stray handful of rows is still isolated.
+SCORED_NEAREST = 14  # Users also want to see a dozen rows that are alike, but foreign.
+FENCE = 1.5  # Tukey's, in interquartile ranges beyond the upper quartile
 SMALLEST_ISOLATION = 1e-30  # Its logarithm is needed.
 SAMPLED_ROWS = 100_000  # Plenty for quantiles.
 ONE_SIGMA_QUANTILE = 0.84
-OUTLIER_Z = 3.0  # One row in a thousand would be so far out by chance.
 MIN_SPREAD = 0.02  # of log distances, so that a regular grid has no outliers
+MIN_SQUARES_RANGE = 4 * MIN_SPREAD  # likewise, between the quartiles of squared distances
 
 
 @kernel
 def _mean_of_nearest(distances: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(out)):
         total, count = 0.0, 0
-        for distance in distances[row, :NEAREST]:
+        for distance in distances[row]:
             if distance < np.inf:
                 total, count = total + distance, count + 1
         out[row] = max(total / max(count, 1), SMALLEST_ISOLATION)
@@ -39,10 +41,10 @@ def _mean_excess(
         out[row] = total / max(count, 1)
 
 
-def _isolation(sums: KernelSums) -> np.ndarray:
+def _isolation(sums: KernelSums, n_nearest: int = NEAREST) -> np.ndarray:
     """The mean distance to the nearest rows."""
     isolation = np.empty(sums.n_rows, np.float32)
-    _mean_of_nearest(sums.distances, isolation)
+    _mean_of_nearest(sums.distances[:, :n_nearest], isolation)
     return isolation
 
 
@@ -68,23 +70,41 @@ class _RobustScale(NamedTuple):
 
 
 @dataclass(frozen=True)
+class OutlierScale:
+    """The scores and flags that users see."""
+
+    median: float
+    fence: float  # for the squared isolation, in units of that median
+
+    @classmethod
+    def fit(cls, sums: KernelSums) -> Self:
+        isolation = _isolation(sums, SCORED_NEAREST).astype(np.float64)
+        low, median, high = np.quantile(isolation, [0.25, 0.5, 0.75])
+        low, high = (low / median) ** 2, (high / median) ** 2
+        return cls(median, high + FENCE * max(high - low, MIN_SQUARES_RANGE))
+
+    def scores(self, sums: KernelSums) -> np.ndarray:
+        """From 0 to 1, with 0.5 for a typical row."""
+        isolation = _isolation(sums, SCORED_NEAREST)
+        return isolation / (isolation + np.float64(self.median))
+
+    def flags(self, sums: KernelSums) -> np.ndarray:
+        return _isolation(sums, SCORED_NEAREST) > np.float64(self.median * np.sqrt(self.fence))
+
+
+@dataclass(frozen=True)
 class OutlierModel:
+    """For cleaning, which must not judge a row that has no real neighbours."""
+
     log_isolation: np.ndarray  # of each fitted row
-    median_isolation: np.float64
     overall: _RobustScale
     local: _RobustScale
 
     @classmethod
     def fit(cls, sums: KernelSums) -> Self:
-        isolation = _isolation(sums)
-        logs = np.log(isolation)
+        logs = np.log(_isolation(sums))
         local = _RobustScale.fit(_beyond_neighbors(logs, logs, sums.neighbors))
-        return cls(logs, np.float64(np.median(isolation)), _RobustScale.fit(logs), local)
-
-    def scores(self, sums: KernelSums) -> np.ndarray:
-        """From 0 to 1, with 0.5 for a typical row."""
-        isolation = _isolation(sums)
-        return isolation / (isolation + self.median_isolation)
+        return cls(logs, _RobustScale.fit(logs), local)
 
     def z_scores(self, sums: KernelSums) -> np.ndarray:
         """High only for a row that is isolated both among all rows and beside its neighbours.

@@ -13,7 +13,7 @@ from annreg.cleaning.folds import Folds
 from annreg.cleaning.ridge import KernelRidge
 from annreg.engines.sums import KernelSums
 from annreg.inputs.dataset import Dataset
-from annreg.runtime.blocks import Rows
+from annreg.runtime.blocks import Rows, batches
 from annreg.runtime.runner import Runner
 
 N_CANDIDATES = 13  # The true class is hardly ever further down, and memory grows with them.
@@ -22,6 +22,7 @@ MIN_FOLDS, MAX_FOLDS, MAX_WEIGHTS = 3, 10, 3e7
 # Added before taking logarithms, so that no single classifier can rule a class out.
 KERNEL_FLOOR, RIDGE_FLOOR, FREQUENCY_FLOOR = 0.02, 0.03, 1e-4  # the first over all classes
 PRED_PROBS_FLOOR = 0.002  # likewise, over all classes
+BLOCK_ROWS = 2048
 LINEAR_GAP = 40  # The discriminant is too sure far from a class: longer gaps are compressed.
 
 
@@ -96,7 +97,7 @@ def _out_of_fold_scores(
     candidates: np.ndarray,
 ) -> np.ndarray:
     """score × row × candidate"""
-    folds = queries.folds.of_row[rows]
+    folds = queries.folds.of_row[rows] % len(classifier.fits)  # For new rows there is only one.
     scores = np.empty((*candidates.shape, classifier.fits[0].offsets.shape[1]), np.float32)
     for fold in np.unique(folds):
         at = np.flatnonzero(folds == fold)
@@ -124,6 +125,15 @@ class Classifiers:
         voters = data.voters
         votes = np.bincount(data.metadata.label[voters], data.metadata.vote[voters], data.n_classes)
         return cls(linear, curved, np.log(votes / votes.mean() + FREQUENCY_FLOOR))
+
+    def evidence_in_blocks(
+        self, queries: Queries, rows: np.ndarray, random_classes: np.ndarray, runner: Runner
+    ) -> Evidence:
+        parts = runner.map(
+            lambda block: self.evidence(queries, rows[block], random_classes[block]),
+            batches(len(rows), BLOCK_ROWS),
+        )
+        return Evidence(*map(np.concatenate, zip(*parts, strict=True)))
 
     def evidence(
         self, queries: Queries, rows: np.ndarray, random_classes: np.ndarray | None = None

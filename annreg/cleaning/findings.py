@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from annreg.audit.duplicates import duplicate_groups
-from annreg.audit.outliers import OutlierModel
+from annreg.audit.outliers import OutlierModel, OutlierScale
 from annreg.cleaning.evidence import Queries, count_folds
 from annreg.cleaning.fit import ModelSample
 from annreg.cleaning.folds import Folds
@@ -30,7 +30,7 @@ class Findings:
     outlier_score: np.ndarray
     duplicate_group: np.ndarray
     duplicate_conflict: np.ndarray
-    model: CleaningModel | None  # None for a single class
+    model: CleaningModel | None  # without any pred_probs, which new rows lack; None for one class
     warnings: list[str]
 
 
@@ -52,13 +52,16 @@ def examine(
         fitted = Queries.of(data, sums, Folds.draw(data.metadata, count_folds(data), rng))
         sample = ModelSample.draw(fitted, trusted, rng, runner)
         model, fit = sample.fit(fitted, runner)
+        with_pred_probs = model
         if pred_probs is not None and saw_own_labels(pred_probs, sample.rows, fit):
             warnings.append(SAW_OWN_LABELS)
         elif pred_probs is not None:
             fitted = replace(fitted, pred_probs=pred_probs)
-            model = sample.fit(fitted, runner)[0]
-        verdicts = _verdicts(engine, model, fitted, trusted, blank_rows, threshold, runner)
-    outlier_score = OutlierModel.fit(sums).scores(sums)
+            with_pred_probs = sample.fit(fitted, runner)[0]
+        verdicts = _verdicts(
+            engine, with_pred_probs, fitted, trusted, blank_rows, threshold, runner
+        )
+    outlier_score = OutlierScale.fit(sums).scores(sums)
     return Findings(
         sums, verdicts, outlier_score, *duplicate_groups(data.metadata), model, warnings
     )

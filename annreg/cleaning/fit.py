@@ -7,16 +7,15 @@ from typing import Self
 import numpy as np
 
 from annreg.cleaning.choice import choose
-from annreg.cleaning.evidence import Classifiers, Evidence, Queries
+from annreg.cleaning.evidence import Classifiers, Queries
 from annreg.cleaning.hypotheses import Fit, fit_hypotheses
 from annreg.cleaning.model import CleaningModel
 from annreg.cleaning.prior import Prior, Weights
 from annreg.cleaning.reliability import class_reliability
-from annreg.runtime.blocks import batches, strided_sample
+from annreg.runtime.blocks import strided_sample
 from annreg.runtime.runner import Runner
 
 MODEL_ROWS, MODEL_ROWS_PER_CLASS = 60_000, 10  # whichever is more; plenty for the noise counts
-BLOCK_ROWS = 2048
 # In few dimensions, a broad class that lies over a narrow one looks like noise in it.
 MIN_DIMENSIONS, EXPLAINED_VARIANCE = 20, 0.9
 # The fraction of a row's neighbours that share its predicted class is over 0.8 for topics and
@@ -50,11 +49,7 @@ class ModelSample:
     def fit(self, fitted: Queries, runner: Runner) -> tuple[CleaningModel, Fit]:
         """The model, and what it says about the sampled rows."""
         classifiers, rows = self.classifiers, self.rows
-        parts = runner.map(
-            lambda batch: classifiers.evidence(fitted, rows[batch], self.random_classes[batch]),
-            batches(len(rows), BLOCK_ROWS),
-        )
-        evidence = Evidence(*map(np.concatenate, zip(*parts, strict=True)))
+        evidence = classifiers.evidence_in_blocks(fitted, rows, self.random_classes, runner)
         fits = fit_hypotheses(evidence, self.trusted, self.frequency, fitted.folds.n_folds, runner)
         believed, doubted = choose(fits, partial(_classes_are_clusters, classifiers, fitted, rows))
 

@@ -94,6 +94,11 @@ class FlipCounts:
         trials = (replace(counts, pair_strength=a, label_strength=b) for a, b in strengths)
         return max(trials, key=merit)
 
+    def of_first_fold(self) -> Self:
+        """Its counts then serve for every fold."""
+        by_class = {name: getattr(self, name)[:1] for name in ("flips_from", "flips_to", "right")}
+        return replace(self, flips=self.flips[: len(self.frequency)], **by_class)
+
     def odds(
         self,
         candidates: np.ndarray,
@@ -101,6 +106,7 @@ class FlipCounts:
         fold: np.ndarray,
         pair_flips: np.ndarray | None = None,
     ) -> Odds:
+        fold = fold % len(self.right)
         if pair_flips is None:
             pair_flips = self.pair_flips(candidates, given, fold)
         label_odds, strength = self._label_odds(), self.pair_strength

@@ -83,10 +83,16 @@ class Fits:
 
 
 def fit_hypotheses(
-    evidence: Evidence, trusted: np.ndarray, frequency: np.ndarray, n_folds: int, runner: Runner
+    evidence: Evidence,
+    trusted: np.ndarray,
+    frequency: np.ndarray,
+    n_folds: int,
+    runner: Runner,
+    known: Weights | None = None,
 ) -> Fits:
+    """The weights stay near any that are ``known`` from other rows."""
     n_classes = len(frequency)
-    likelihood = LabelLikelihood.prepare(evidence, trusted, n_classes)
+    likelihood = LabelLikelihood.prepare(evidence, trusted, n_classes, known)
     even_odds = Odds.uniform(evidence.candidates.shape, n_classes)
 
     def fit_uniform(start: Weights, level: Level, ambiguity: np.ndarray | None = None) -> Fit:

@@ -17,6 +17,7 @@ FIRST_WEIGHT = 0.5  # of each standardised feature
 MIN_SPREAD = 1e-3  # for a constant feature
 MIN_FREQUENCY_SPREAD = 0.3  # Nearly equal classes say nothing about the weight of frequency.
 WEIGHT_PENALTY = 0.1  # Only keeps the weights finite where the classes are separable.
+KNOWN_WEIGHT_ERROR = 0.02  # relative: how far new rows may differ from the fitted ones
 INTERCEPT_PENALTY = 4.0  # The classifiers have intercepts; these mend them by about a half.
 GROWTH_PENALTY = 2.0  # of log-likelihood for each unit, so that growth is 0 unless it shows
 WRONG_PSEUDOCOUNT = 1.0  # Gives about the posterior mean of the noise, where little is known.
@@ -37,9 +38,12 @@ class LabelLikelihood:
     is_given: np.ndarray
     may_be_wrong: np.ndarray  # for each row
     n_classes: int
+    known: Weights | None
 
     @classmethod
-    def prepare(cls, evidence: Evidence, trusted: np.ndarray, n_classes: int) -> Self:
+    def prepare(
+        cls, evidence: Evidence, trusted: np.ndarray, n_classes: int, known: Weights | None
+    ) -> Self:
         sample = strided_sample(len(trusted), SAMPLED_ROWS)
         evidence = evidence.take(sample)
         features = np.ascontiguousarray(evidence.features.T)
@@ -52,11 +56,30 @@ class LabelLikelihood:
         candidates = np.ascontiguousarray(evidence.candidates.T, np.intp)
         is_given = candidates == evidence.given
         return cls(
-            sample, features, spread, offsets, candidates, is_given, ~trusted[sample], n_classes
+            sample,
+            features,
+            spread,
+            offsets,
+            candidates,
+            is_given,
+            ~trusted[sample],
+            n_classes,
+            known,
         )
 
     def first_weights(self) -> Weights:
-        return Weights(FIRST_WEIGHT / self.spread, np.zeros(self.n_classes))
+        return self.known or Weights(FIRST_WEIGHT / self.spread, np.zeros(self.n_classes))
+
+    def _prior(self) -> tuple[np.ndarray | float, np.ndarray | float, np.ndarray | float]:
+        """The mean and precision of the standardised weights, and the intercepts' mean."""
+        if self.known is None:
+            return 0.0, WEIGHT_PENALTY, 0.0
+        mean = self.known.of_features * self.spread
+        return (
+            mean,
+            (KNOWN_WEIGHT_ERROR * (abs(mean) + FIRST_WEIGHT)) ** -2.0,
+            self.known.intercepts,
+        )
 
     def maximize(
         self, odds: Odds, start: Weights, level: Level, ambiguity: np.ndarray | None = None
@@ -74,6 +97,8 @@ class LabelLikelihood:
         # The intercepts' curvature is about that many times less than the weights'.
         intercept_unit = np.sqrt(self.n_classes)
 
+        weight_mean, weight_precision, intercept_mean = self._prior()
+
         def unpack(point: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, float]:
             return point[:n_weights], point[n_weights:-2] * intercept_unit, point[-2], point[-1]
 
@@ -88,9 +113,10 @@ class LabelLikelihood:
             )
             marginal = joint.sum(axis=0)
             belief = joint / marginal
+            weight_shift, intercept_shift = weights - weight_mean, intercepts - intercept_mean
             value = (
-                WEIGHT_PENALTY * weights @ weights / 2
-                + INTERCEPT_PENALTY * intercepts @ intercepts / 2
+                weight_precision * weight_shift @ weight_shift / 2
+                + INTERCEPT_PENALTY * intercept_shift @ intercept_shift / 2
                 + GROWTH_PENALTY * growth
                 - WRONG_PSEUDOCOUNT * log_scale
                 - np.log(marginal).sum(dtype=np.float64)
@@ -100,8 +126,8 @@ class LabelLikelihood:
             by_weight = self.features.reshape(n_weights, -1) @ by_logit.ravel()
             by_intercept = np.bincount(self.candidates.ravel(), by_logit.ravel(), self.n_classes)
             gradient = [
-                by_weight + WEIGHT_PENALTY * weights,
-                (by_intercept + INTERCEPT_PENALTY * intercepts) * intercept_unit,
+                by_weight + weight_precision * weight_shift,
+                (by_intercept + INTERCEPT_PENALTY * intercept_shift) * intercept_unit,
                 [
                     by_log_factor.sum() - WRONG_PSEUDOCOUNT,
                     by_log_factor @ (sampled_ambiguity - 0.5) + GROWTH_PENALTY,

@@ -12,11 +12,12 @@ SHOW_DEFAULT = "default: %(default)s"
 EPILOG = """examples:
   annreg review data.parquet
   annreg clean data.parquet -o findings.csv --report report.html
-  annreg clean data.parquet -o corrected.csv --decisions decisions.json
+  annreg clean tickets.csv --label-column intent --embed text --corrected fixed.csv
+  annreg clean test.parquet --reference train.parquet --fail-above 5%
   annreg check vectors.npy labels.csv --label-column intent
 
 exit codes:
-  0 done; 1 check found the error over the tolerance; 2 bad arguments or input;
+  0 done; 1 over --fail-above, or check's tolerance; 2 bad arguments or input;
   3 out of memory or disk, or another system error; 130 interrupted"""
 
 
@@ -34,13 +35,20 @@ def sigma(text: str) -> float | str:
     return text if text in defaults.SIGMA_RULES else float(text)
 
 
+def rate(text: str) -> float:
+    value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    if not 0 <= value < 1:
+        raise argparse.ArgumentTypeError(f"{text} is no rate; write 5% or 0.05")
+    return value
+
+
 def _add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "features",
         metavar="FEATURES",
         type=Path,
-        help=".npy, .npz, CSV, or a Parquet file or folder",
+        help=".npy, .npz, CSV, JSONL, Parquet, Arrow; a Hugging Face dataset; or class folders",
     )
     add(
         "labels",
@@ -87,6 +95,13 @@ def _add_data_arguments(parser: argparse.ArgumentParser) -> None:
         help='in CSV files, read " as an ordinary character',
     )
 
+    add = parser.add_argument_group("texts and images").add_argument
+    add("--embed", metavar="COLUMN", help="make the features from these texts or image paths")
+    add("--model", metavar="NAME", help="for that: a name on the Hugging Face Hub, or a folder")
+    add(
+        "--no-cache", action="store_false", dest="cache", help="neither reuse vectors nor keep them"
+    )
+
     add = parser.add_argument_group("kernel sums").add_argument
     add("--sigma", type=sigma, default=defaults.SIGMA, help="auto (default), paper, or a number")
     add(
@@ -103,6 +118,7 @@ def _add_data_arguments(parser: argparse.ArgumentParser) -> None:
         help="mean error that approx aims under (default: %(default)s)",
     )
     add("--n-neighbors", type=int, default=defaults.N_NEIGHBORS, metavar="K", help=SHOW_DEFAULT)
+    add("--copy-distance", type=float, metavar="D", help="rows this close are near copies")
     add("--index", metavar="FACTORY", help="a FAISS factory string, for knn")
     add(
         "--seed",
@@ -128,12 +144,31 @@ def _add_data_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _add_verdict_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="OUT",
+        help="write a verdict on each row, as .parquet or .csv",
+    )
+    parser.add_argument(
+        "--corrected",
+        type=Path,
+        metavar="PATH",
+        help="write your own table, corrected, in the format that PATH names",
+    )
+    parser.add_argument(
+        "--reviewed-only", action="store_true", help="there, apply decisions but no suggestions"
+    )
+    parser.add_argument(
+        "--by", metavar="COLUMN", help="name the noisiest source, batch or annotator"
+    )
+    parser.add_argument(
         "--decisions",
         type=Path,
         metavar="FILE",
         action="append",
         default=[],
-        help="apply these decisions and learn from them; repeat it for more files, in order",
+        help="annreg's, Label Studio's or a table of id and label; repeat for more, in order",
     )
     parser.add_argument(
         "--threshold",
@@ -146,13 +181,6 @@ def _add_verdict_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _add_review_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "-o",
-        "--output",
-        type=Path,
-        metavar="OUT",
-        help="the .parquet or .csv file that the page's button writes (default: in --folder)",
-    )
     add(
         "--folder",
         type=Path,
@@ -174,17 +202,21 @@ def build_parser() -> argparse.ArgumentParser:
     demo = command("demo", "spoil some labels of scikit-learn's digits, then clean and review")
     demo.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report")
 
-    clean = command("clean", "find wrong labels, and write a table with a verdict on each row")
+    clean = command("clean", "find wrong labels, and write the findings or the corrected data")
     add = clean.add_argument
-    add("-o", "--output", type=Path, required=True, metavar="OUT", help="a .parquet or .csv file")
     add("--report", type=Path, metavar="FILE", help="write the review page as one offline file")
     add(
         "--report-rows",
         type=int,
         default=defaults.REPORT_ROWS,
         metavar="N",
-        help="the length of its main list (default: %(default)s)",
+        help="the length of its main list, or the number of tasks (default: %(default)s)",
     )
+    add("--label-studio", type=Path, metavar="FILE", help="write the rows to review as JSON tasks")
+    add("--fail-above", type=rate, metavar="RATE", help="exit 1 above this noise rate, such as 5%%")
+    add("--reference", type=Path, metavar="DATA", help="judge FEATURES by this other data")
+    add("--reference-labels", type=Path, metavar="FILE", help="if DATA has no labels")
+    add("--reference-result", type=Path, metavar="FILE", help="what --save stored for DATA")
     add("--save", type=Path, metavar="FILE", help="store the whole result for annreg.load")
     _add_verdict_arguments(clean)
     _add_data_arguments(clean)

@@ -6,7 +6,7 @@ import numpy as np
 
 from annreg.api import find_label_issues
 from annreg.cli.exit_codes import DONE
-from annreg.files.output import check_targets
+from annreg.files.targets import check_targets
 
 SLIP_RATE = 0.05  # Random slips, which the neighbours reveal.
 # A rule calls the inkiest digits 8. Its errors vouch for each other, so they need reviews.

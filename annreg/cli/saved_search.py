@@ -5,15 +5,12 @@ import hashlib
 import logging
 from argparse import Namespace
 from contextlib import suppress
-from dataclasses import asdict, replace
 from pathlib import Path
 
-from annreg.cli import job
+from annreg.cli import job, reading
 from annreg.files.dataset import Data
 from annreg.inputs.columns import as_groups
-from annreg.inputs.options import Options
 from annreg.results.issues import LabelIssues
-from annreg.results.loading import load
 from annreg.review.spelling import Spelling
 from annreg.version import __version__
 
@@ -24,11 +21,16 @@ KEY_BYTES = 4
 RESOURCES = "n_jobs", "progress", "memory_limit", "scratch_dir", "checkpoint", "client"
 
 
-def _key(options: Options, data: Data, spelling: Spelling) -> str:
-    settings = {name: value for name, value in asdict(options).items() if name not in RESOURCES}
+def _key(arguments: Namespace, data: Data, spelling: Spelling) -> str:
+    settings = {
+        name: value for name, value in job.options_of(arguments).items() if name not in RESOURCES
+    }
     labels = spelling.labels
     classes = spelling.classes[: labels.codes.max() + 1]  # Decisions may have added more.
-    facts = __version__, spelling.fingerprint, settings, classes, str(data.labels.type)
+    of_features = (
+        reading.fingerprint_of(arguments, data) if data.fingerprint else spelling.fingerprint
+    )
+    facts = __version__, of_features, settings, classes, str(data.labels.type)
     digest = hashlib.blake2b(repr(facts).encode(), digest_size=KEY_BYTES)
     for values in labels.codes, as_groups(data.values("group"), len(data.X)):
         digest.update(values.tobytes())
@@ -36,13 +38,11 @@ def _key(options: Options, data: Data, spelling: Spelling) -> str:
 
 
 def find_or_load(arguments: Namespace, data: Data, spelling: Spelling, stem: Path) -> LabelIssues:
-    options = Options(**job.options_of(arguments))
-    path = stem.with_name(f"{stem.name}.search-{_key(options, data, spelling)}.annreg")
+    path = stem.with_name(f"{stem.name}.search-{_key(arguments, data, spelling)}.annreg")
     with suppress(FileNotFoundError, ValueError):  # A damaged one is made anew.
-        if isinstance(saved := load(path), LabelIssues):
-            logger.info(f"took the search from {path}")
-            features = saved.features_for(data.X, options.resources())
-            return replace(saved, features=features).with_threshold(arguments.threshold)
+        found = job.reopen(arguments, path, data)
+        logger.info(f"took the search from {path}")
+        return found
     found = job.find(arguments, data)
     try:
         for outdated in stem.parent.glob(

@@ -38,6 +38,15 @@ class IndexBytes(NamedTuple):
     spillable: int = 0  # may go to scratch files
 
 
+class Partition(NamedTuple):
+    """The rows' cells: the slow part of an inverted file, from which the rest is quickly made."""
+
+    axes: np.ndarray
+    centroids: np.ndarray
+    spread: np.ndarray  # of each cell
+    first_cells: np.ndarray  # of each row
+
+
 @dataclass(frozen=True)
 class Engine(ABC):
     """Built once for a problem, it then answers any queries.
@@ -84,6 +93,10 @@ class Engine(ABC):
     def after_perfect_search(self, sums: KernelSums, exact: KernelSums) -> KernelSums:
         """What ``sums`` would have been if it had found the neighbours that ``exact`` lists."""
         return sums
+
+    @property
+    def partition(self) -> Partition | None:
+        return None
 
     @property
     def effort(self) -> Effort | None:

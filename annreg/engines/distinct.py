@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from annreg.engines.base import MAX_BLOCK_ROWS, Engine, Problem
+from annreg.engines.base import MAX_BLOCK_ROWS, Engine, Partition, Problem
 from annreg.engines.sums import KernelSums
 from annreg.inputs.dataset import Dataset
 from annreg.inputs.options import Effort, Options
@@ -44,9 +44,13 @@ class Merger:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
+    @property
+    def firsts(self) -> np.ndarray:
+        return self.members[self.starts[:-1]]
+
     def merged(self, problem: Problem, runner: Runner) -> Problem:
         """With one row for each set, which casts all its votes."""
-        data, firsts = problem.data, self.members[self.starts[:-1]]
+        data, firsts = problem.data, self.firsts
         blocks = batches(len(firsts), MAX_BLOCK_ROWS)
         parts = ([data.points.raw[firsts[block]]] for block in blocks)
         (raw,) = gather(len(firsts), blocks, parts, runner.workspace)
@@ -146,6 +150,11 @@ class DistinctRowsEngine(Engine):
 
     def after_perfect_search(self, sums: KernelSums, exact: KernelSums) -> KernelSums:
         return replace(self.inner, problem=self.problem).after_perfect_search(sums, exact)
+
+    @property
+    def partition(self) -> Partition | None:
+        own = self.inner.partition
+        return own and own._replace(first_cells=own.first_cells[self.merger.set_of_row])
 
     @property
     def effort(self) -> Effort | None:

@@ -15,6 +15,7 @@ DENSE_CLASSES, DENSE_ENTRIES = 128, 1 << 27
 KEPT_CLASSES = 64  # Otherwise, each row's heaviest.
 FLOAT64_ENTRIES = 1 << 24  # Up to here, double precision costs too little memory to matter.
 BLOCK_ENTRIES = 1 << 22  # of a block's running sums: 32 MB a thread
+FLOAT32_UNITS = 1e-20, 1e20  # In units beyond these, float32 distances could vanish or overflow.
 MIN_BLOCK_ROWS = 16  # Fewer would spend their time in Python.
 
 
@@ -79,6 +80,14 @@ class KernelSums(NamedTuple):
         if self.is_dense:
             return np.broadcast_to(np.arange(self.proba.shape[1], dtype=np.int32), self.proba.shape)
         return self.columns
+
+    def in_units_of(self, unit_length: float) -> "KernelSums":
+        """Takes the distances over, and multiplies them by this."""
+        distances = self.distances
+        if not FLOAT32_UNITS[0] < unit_length < FLOAT32_UNITS[1]:
+            distances = distances.astype(np.float64)
+        distances *= unit_length
+        return self._replace(distances=distances)
 
     def top_class(self) -> np.ndarray:
         return self.kept_classes[np.arange(self.n_rows), self.proba.argmax(axis=1)]

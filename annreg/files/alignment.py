@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import pyarrow.compute as pc
 
-from annreg.files.arrow_types import as_text
+from annreg.files.arrow_types import Kind, as_text
 from annreg.files.label_choice import has_fractions
 from annreg.files.names import is_id, is_pandas_index
-from annreg.files.source import Kind, Source
+from annreg.files.source import Source
 from annreg.inputs.messages import listing
 
 

@@ -1,15 +1,21 @@
 """Arrow's many types, reduced to the few that labels, ids and features need."""
 
+from enum import Enum, auto
 from typing import Any
 
 import pyarrow as pa
 
-from annreg.files.source import Kind
 from annreg.inputs.arrow_vectors import is_list_type, storage_type
 
 NUMBER_TESTS = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal
 # Arrow can neither take from views nor compare them.
 WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+
+
+class Kind(Enum):
+    NUMBERS = auto()
+    VECTORS = auto()
+    OTHER = auto()
 
 
 def kind_of(arrow_type: pa.DataType) -> Kind:

@@ -1,18 +1,20 @@
 """Numbers and vectors in cells of text."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from annreg.files.source import Kind
+from annreg.files.arrow_types import Kind
 
 # Numbers in any dress. Those that cannot be read are then an error, and not a column of text.
 NUMBER = re.compile(r"[-+−($€£¥₹\s]*[.,]?\d[\d\s.,']*([eE][+-]?\d+)?[-)%$€£¥₹\s]*")
 VECTOR = re.compile(r"\s*\[\s*[+-]?\.?\d")
 READABLE = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 THOUSANDS = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
+CODE = r"^\s*(\+|-?0\d|-?\d{19,}\s*$)"  # such as a phone number, or an id that is too long
 SAMPLED_CELLS = 100  # A few odd cells cannot outvote the rest.
 
 
@@ -55,6 +57,18 @@ def parse_numbers(column: pa.ChunkedArray, name: str) -> Any:
                 "or thousands. Save the numbers with a decimal point and no thousands separator."
             )
     return _floats(pc.replace_substring(text, ",", "."), name)
+
+
+def typed(column: pa.ChunkedArray, kind: Kind, name: str) -> pa.ChunkedArray:
+    """For a format with types: as numbers or vectors, unless that loses something, as in 007."""
+    with suppress(ValueError):
+        if kind is Kind.VECTORS and not column.null_count:
+            return parse_vectors(column, name)
+        if kind is Kind.NUMBERS and not pc.any(pc.match_substring_regex(column, CODE)).as_py():
+            with suppress(pa.ArrowInvalid):
+                return column.cast(pa.int64())
+            return parse_numbers(column, name)
+    return column
 
 
 def parse_vectors(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:

@@ -3,13 +3,15 @@
 Arrow's reader lets an unclosed quote swallow the following rows, and does not know line numbers.
 """
 
+import codecs
 import csv
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import BinaryIO, NamedTuple, TextIO
 
 from annreg.files.csv_numbers import is_number
 from annreg.files.source import TextOptions
@@ -62,6 +64,19 @@ def open_text(path: Path, options: TextOptions) -> Iterator[TextIO]:
         ) from None
 
 
+@contextmanager
+def text_writer(out: BinaryIO, like: Path, options: TextOptions) -> Iterator[TextIO]:
+    """In the encoding of that file, and with a byte-order mark only if it has one."""
+    with like.open("rb") as file:
+        has_mark = file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8
+    encoding = options.encoding if has_mark else options.encoding.removesuffix("-sig")
+    writer = io.TextIOWrapper(out, encoding, newline="")
+    try:
+        yield writer
+    finally:
+        writer.detach()
+
+
 def _swallows_rows(lines: list[str], cells: list[str], dialect: Dialect) -> bool:
     """Whether a quote that spans lines is a stray one, not the start of a text with line breaks."""
     try:
@@ -77,7 +92,7 @@ def _swallows_rows(lines: list[str], cells: list[str], dialect: Dialect) -> bool
     )
 
 
-def _noting(lines: Iterator[str], seen: list[str]) -> Iterator[str]:
+def noting(lines: Iterator[str], seen: list[str]) -> Iterator[str]:
     for line in lines:
         seen.append(line)
         yield line
@@ -95,7 +110,7 @@ def records(
             yield Record(line_number, line.rstrip("\r\n"), line.count(separator) + 1, is_blank)
             continue
         lines: list[str] = []
-        cells = next(dialect.reader(_noting(chain([line], file), lines)))
+        cells = next(dialect.reader(noting(chain([line], file), lines)))
         runs_on = len(lines) > 1 or (cells and cells[-1].endswith(("\r", "\n")))
         if runs_on and _swallows_rows(lines, cells, dialect):
             raise ValueError(

@@ -5,22 +5,30 @@ Every cell is read as text, so that labels stay as typed. Features become number
 
 import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from annreg.files.arrow_types import Kind
 from annreg.files.csv_layout import Layout, find_layout
-from annreg.files.csv_numbers import VECTOR, kind_of_cells, parse_numbers, parse_vectors
+from annreg.files.csv_numbers import VECTOR, kind_of_cells, parse_numbers, parse_vectors, typed
 from annreg.files.csv_records import QUOTE, Record, cells_of, open_text, records
-from annreg.files.source import UNNAMED, Kind, Source, TextOptions
-from annreg.files.spreadsheet import unguarded
+from annreg.files.csv_rewrite import rewrite_csv
+from annreg.files.relabelling import Relabelling
+from annreg.files.source import UNNAMED, Source, TextOptions
+from annreg.files.spreadsheet import guarded, unguarded
+from annreg.files.tables import held, slices, table_source
 from annreg.inputs.messages import listing
+from annreg.runtime.workspace import Workspace
 
+CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 PIECE_CHARACTERS = 1 << 22  # Arrow parses this much at once, so the file is not held twice.
 TOTALS = ("total", "totals", "grand total", "sum")
 SHOWN_CHARACTERS = 40  # of a line, in a message
@@ -86,8 +94,10 @@ def _parse(text: str, layout: Layout) -> pa.Table:
     )
 
 
-def _read_table(path: Path, file: TextIO, layout: Layout) -> dict[str, pa.ChunkedArray]:
-    if not (pieces := list(_pieces(path, file, layout))):
+def _read_table(
+    path: Path, file: TextIO, layout: Layout, workspace: Workspace
+) -> dict[str, pa.ChunkedArray]:
+    if not (pieces := held(_pieces(path, file, layout), workspace)):
         raise ValueError(f"{path} has a header but no rows.")
     names = unguarded(pa.array(layout.header)).to_pylist()
     columns = [
@@ -114,11 +124,11 @@ def _read_list(rows: Iterator[Record], layout: Layout) -> pa.ChunkedArray:
     return pa.chunked_array([pa.array(lines, pa.string())])
 
 
-def csv_source(path: Path, options: TextOptions) -> Source:
+def csv_source(path: Path, options: TextOptions, workspace: Workspace) -> Source:
     layout = find_layout(path, options)
     with open_text(path, options) as file:
         if layout.header:
-            columns = _read_table(path, file, layout)
+            columns = _read_table(path, file, layout, workspace)
         else:
             columns = {UNNAMED: _read_list(records(path, file, layout.dialect), layout)}
     kinds = {name: kind_of_cells(cells) for name, cells in columns.items()}
@@ -135,7 +145,28 @@ def csv_source(path: Path, options: TextOptions) -> Source:
             cells = cells if VECTOR.match(cells[0].as_py()) else cells[1:]
         return parse_vectors(cells, name)
 
-    def numbers(names: list[str]) -> pa.Table:
-        return pa.table({name: parsed(name) for name in names})
+    def table_of(names: list[str], convert: Callable[[str], Any]) -> pa.Table:
+        parts = held((pa.table({name: convert(name)}) for name in names), workspace)
+        return pa.table({name: part[name] for name, part in zip(names, parts, strict=True)})
 
-    return Source(path, kinds, column, numbers, is_list=not layout.header)
+    def numbers(names: list[str]) -> np.ndarray:
+        return table_source(path, table_of(names, parsed), workspace).numbers(names)
+
+    def stored(name: str) -> Any:
+        return typed(unguarded(columns[name]), kinds[name], name)
+
+    def rewrite(change: Relabelling, out: BinaryIO) -> None:
+        added = guarded(pa.array(change.added, pa.string())).to_pylist()
+        labels = replace(change, added=added).new_labels(columns[change.column])
+        rewrite_csv(path, options, layout, change, labels, out)
+
+    return Source(
+        path,
+        kinds,
+        column,
+        numbers,
+        stored,
+        pieces=lambda: slices(table_of(list(columns), stored)),
+        rewrite=rewrite,
+        is_list=not layout.header,
+    )

@@ -1,20 +1,30 @@
 """One or two files as features, labels and the columns that are carried to the output."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from annreg.files import feature_choice, label_choice
+from annreg.embedding.items import are_images
+from annreg.embedding.vectors import Embedded
+from annreg.files import feature_choice, hugging_face, label_choice
 from annreg.files.alignment import Alignment, align
 from annreg.files.arrow_types import comparable
 from annreg.files.label_list import read_label_list
-from annreg.files.names import CARRIED_NAMES, LABEL_NAMES, plain
+from annreg.files.names import CARRIED_NAMES, LABEL, LABEL_NAMES, plain
 from annreg.files.source import UNNAMED, Source, TextOptions
 from annreg.files.sources import open_source
+from annreg.files.tables import table_source
 from annreg.files.usage import Usage
+from annreg.inputs.images import image_source
+from annreg.inputs.messages import listing, naming_damage
+from annreg.runtime.workspace import Workspace
+
+KIND_ROWS = 200  # Enough to tell texts from images.
 
 
 @dataclass(frozen=True)
@@ -25,16 +35,32 @@ class Data:
     names: dict[str, str]  # their names in the input
     image_folder: Path
     usage: Usage
+    table: Source  # that holds the labels
+    label_name: str  # in that table
+    table_rows: np.ndarray | None  # each row's place there, if that is another
+    class_names: list[str]  # of a ClassLabel column
+    fingerprint: str | None  # of the texts or images, if X was made from them
 
     def values(self, role: str) -> Any:
         """A carried column as the library takes it, or None."""
         return comparable(self.carried[role]) if role in self.carried else None
 
-    def image_paths(self) -> list[str | None] | None:
-        if "image" not in self.carried:
-            return None
-        names, folder = self.carried["image"].to_pylist(), os.path.abspath(self.image_folder)
-        return [os.path.join(folder, str(name)) if name else None for name in names]
+    def images(self) -> np.ndarray | None:
+        return (
+            _images(self.carried["image"], self.image_folder) if "image" in self.carried else None
+        )
+
+
+def _images(column: Any, folder: Path) -> np.ndarray:
+    """Paths, or the files' bytes."""
+    sources, base = map(image_source, column.to_pylist()), os.path.abspath(folder)
+    paths = (os.path.join(base, each) if isinstance(each, str) else each for each in sources)
+    return np.fromiter(paths, object, len(column))
+
+
+def _folder_of(source: Source) -> Path:
+    """Where the paths of images start."""
+    return source.path if source.is_image_folder else source.path.parent
 
 
 @dataclass(frozen=True)
@@ -47,10 +73,12 @@ class Columns:
     text: str | None = None
     image: str | None = None
     group: str | None = None
+    by: str | None = None
+    embed: str | None = None
 
     def expected_names(self) -> frozenset[str]:
         carried = (getattr(self, role) or usual for role, usual in CARRIED_NAMES.items())
-        names = (*LABEL_NAMES, self.label, *carried, *(self.features or ()))
+        names = (*LABEL_NAMES, self.label, self.embed, *carried, *(self.features or ()))
         return frozenset(plain(name) for name in names if name)
 
 
@@ -96,14 +124,53 @@ def _require_rows(n_found: int, what: str, source: Source, table: Source, n_rows
         )
 
 
+def _locate_embedded(columns: Columns, sources: list[Source]) -> _Place | None:
+    is_implied = sources[-1].is_image_folder and not columns.features
+    if not (wanted := columns.embed or (CARRIED_NAMES["image"] if is_implied else None)):
+        return None
+    if columns.features:
+        raise ValueError("--embed and --feature-columns both choose the features. Pass one.")
+    for source in reversed(sources):
+        if (name := source.find(wanted)) is not None:
+            return _Place(source, name)
+    raise ValueError(
+        f"{source.path} has no column {wanted!r} to embed, only {listing(list(source.kinds))}."
+    )
+
+
+def _read_labels(home: Source, label: str, labels: Any) -> tuple[Any, list[str]]:
+    """Also the names of a ClassLabel's classes, which replace its numbers."""
+    with naming_damage(home.path, "a table whose labels fit their ClassLabel"):
+        if class_names := hugging_face.class_names(home.metadata, label):
+            labels = label_choice.named_classes(labels, class_names)
+    return label_choice.as_labels(labels, home), class_names
+
+
 def read_data(
-    path: Path, labels_path: Path | None, columns: Columns, text_options: TextOptions
+    path: Path,
+    labels_path: Path | None,
+    columns: Columns,
+    text_options: TextOptions,
+    workspace: Workspace,
+    embed: Callable[[list[Any], bool], Embedded],
 ) -> Data:
+    """``embed`` takes the items, and whether they are images."""
     text_options = replace(text_options, expected_names=columns.expected_names())
-    table = open_source(path, text_options)
-    home = open_source(labels_path, text_options) if labels_path else table  # of the labels
+    table = open_source(path, text_options, workspace)
+    home = (
+        open_source(labels_path, text_options, workspace) if labels_path else table
+    )  # of the labels
     sources = [table] if home is table else [home, table]
-    places = _locate_carried(columns, sources)
+    places, is_image = _locate_carried(columns, sources), False
+    if raw := _locate_embedded(columns, sources):
+        sample = raw.source.column(raw.name)[:KIND_ROWS].to_pylist()
+        is_image = raw.name == columns.image or are_images(sample)
+        places = {
+            role: at for role, at in places.items() if role not in ("text", "image") or at != raw
+        }
+        places["image" if is_image else "text"] = raw
+    if table.is_image_folder:
+        places.setdefault("id", places["image"])
     taken: list[str | None] = [place.name for place in places.values()]
     label = _label_name(home, table, columns.label, taken)
 
@@ -120,14 +187,22 @@ def read_data(
         return values.take(alignment.order) if is_reordered else values
 
     free = _without(table, [*taken, label, alignment.key])
-    features = feature_choice.read_features(table, columns.features, free)
+    embedded = None
+    if raw:
+        values = column(*raw)
+        items = _images(values, _folder_of(raw.source)).tolist() if is_image else values.to_pylist()
+        embedded = embed(items, is_image)
+        features = feature_choice.Features(embedded.X, [raw.name], is_by_default=False)
+    else:
+        features = feature_choice.read_features(table, columns.features, free)
     labels, n_rows = column(home, label), len(features.X)
     warnings = [warning for source in sources for warning in source.warnings]
+    warnings += [embedded.warning] if embedded and embedded.warning else []
     if home.is_list:
         label, labels, doubts = read_label_list(home.path, labels, columns.label, n_rows)
         warnings += doubts
     _require_rows(len(labels), "labels", home, table, n_rows)
-    labels = label_choice.as_labels(labels, home)
+    labels, class_names = _read_labels(home, label, labels)
     carried = {role: column(*place) for role, place in places.items()}
     for role, (source, name) in places.items():
         _require_rows(len(carried[role]), f"values of {name!r}", source, table, n_rows)
@@ -146,7 +221,24 @@ def read_data(
         matched_by=alignment.key,
         unused_columns=[name for name in free if name not in features.names],
         warnings=warnings,
+        model=embedded.model if embedded else None,
+        n_embedded=embedded.n_computed if embedded else None,
     )
     names = {role: place.name for role, place in places.items()}
     image_home = places["image"].source if "image" in places else table
-    return Data(features.X, labels, carried, names, image_home.path.parent, usage)
+    if home.is_list or label == UNNAMED:  # Its lines are no table yet.
+        label = label or LABEL
+        home = table_source(home.path, pa.table({label: labels}), workspace)
+    return Data(
+        features.X,
+        labels,
+        carried,
+        names,
+        _folder_of(image_home),
+        usage,
+        table=home,
+        label_name=label,
+        table_rows=None if alignment.order is None else np.asarray(alignment.order),
+        class_names=class_names,
+        fingerprint=embedded.fingerprint if embedded else None,
+    )

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from annreg.files.arrow_types import Kind
 from annreg.files.names import is_bookkeeping, plain
-from annreg.files.source import UNNAMED, Kind, Source
+from annreg.files.source import UNNAMED, Source
 from annreg.inputs.features import as_matrix
 from annreg.inputs.messages import DamagedFileError, listing, name_rows
 
@@ -43,11 +44,12 @@ def _no_features(source: Source) -> ValueError:
     if source.is_list:
         return ValueError(
             f"{source.path} has only one column. Separate the features with commas, semicolons, "
-            "tabs or bars, under a header."
+            "tabs or bars, under a header; or, for texts, add a label column and use --embed."
         )
     return ValueError(
         f"{source.path} has no column of vectors and no numeric features, only "
-        f"{listing(list(source.kinds))}. Embed the data first, or use --feature-columns."
+        f"{listing(list(source.kinds))}. Name a column of texts or images with --embed, or use "
+        "--feature-columns."
     )
 
 
@@ -121,10 +123,10 @@ def stray_number_warnings(features: Features, source: Source, label: str | None)
     if len(features.names) == 1:
         raise ValueError(
             f"The only numeric feature in {source.path} is {features.names[0]!r}, and annreg "
-            f"cannot use {listing(content)} as it is. Embed the data first or, if that one number "
+            f"cannot use {listing(content)} as it is. Name it with --embed or, if that one number "
             "is what the labels rest on, name it with --feature-columns."
         )
     return [
         f"the labels are judged by {listing(features.names)} alone, not by {listing(content)}; "
-        "if they rest on that, embed it first"
+        "if they rest on that, name it with --embed"
     ]

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from annreg.files import names
-from annreg.files.arrow_types import as_text, comparable, is_text
-from annreg.files.source import Kind, Source
+from annreg.files.arrow_types import Kind, as_text, comparable, is_text
+from annreg.files.source import Source
 from annreg.inputs.messages import listing
 
 OTHER_COORDINATES = ("x", "z")
@@ -43,13 +43,13 @@ def _doubt_about_y(source: Source, y: str, free: list[str]) -> str | None:
 
 
 def missing_column(source: Source, wanted: str, role: str) -> ValueError:
+    option = "--by" if role == "by" else f"--{role}-column"
     if not (present := [name for name in source.kinds if name]):
         return ValueError(
             f"{source.path} has no column {wanted!r}. Give a LABELS file that has it."
         )
     return ValueError(
-        f"{source.path} has no column {wanted!r}, only {listing(present)}. "
-        f"Name one with --{role}-column."
+        f"{source.path} has no column {wanted!r}, only {listing(present)}. Name one with {option}."
     )
 
 
@@ -78,6 +78,11 @@ def choose_label(source: Source, asked: str | None, free: list[str], is_labels_f
             f"Name the label with --label-column: the columns are {listing(free)}."
         )
     return y
+
+
+def named_classes(numbers: Any, names: list[str]) -> Any:
+    """A ClassLabel column by its names. Its -1 is no label."""
+    return pa.array(names).take(pc.if_else(pc.less(numbers, 0), None, numbers))
 
 
 def as_labels(column: Any, source: Source) -> Any:

@@ -6,7 +6,7 @@ LABEL = "label"
 OTHER_LABEL_NAMES = ("labels", "class", "target", "category")
 Y = "y"  # A label in machine learning, and a coordinate everywhere else.
 LABEL_NAMES = (LABEL, *OTHER_LABEL_NAMES, Y)
-CARRIED_NAMES = {"id": "id", "text": "text", "image": "image_path", "group": None}
+CARRIED_NAMES = {"id": "id", "text": "text", "image": "image_path", "group": None, "by": None}
 
 PANDAS_INDEX = re.compile(r"|unnamed:?_\d+|__index_level_\d+__")
 ID = re.compile(r"^(row|key)$|(^|_)(id|idx|uid|uuid|index)(_|$)")

@@ -5,9 +5,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from annreg.files.source import UNNAMED, Kind, Source
+from annreg.files.arrow_types import Kind
+from annreg.files.source import UNNAMED, Source
 from annreg.inputs.columns import as_column
 from annreg.inputs.messages import naming_damage
+
+NUMPY_SUFFIXES = (".npy", ".npz")
 
 
 def _load(path: Path) -> dict[str, np.ndarray]:
@@ -49,4 +52,18 @@ def numpy_source(path: Path) -> Source:
         chosen = [arrays[name] for name in names]
         return chosen[0] if len(chosen) == 1 and chosen[0].ndim > 1 else np.column_stack(chosen)
 
-    return Source(path, {name: _kind(array) for name, array in arrays.items()}, column, numbers)
+    def pieces() -> list[pa.Table]:
+        def of_any_shape(name: str) -> pa.Array:
+            if (array := arrays[name]).ndim == 2 and array.shape[1] > 1:
+                return pa.FixedSizeListArray.from_arrays(array.ravel(), array.shape[1])
+            return column(name)
+
+        columns = {name: of_any_shape(name) for name in arrays}
+        if len(set(map(len, columns.values()))) > 1:
+            raise ValueError(
+                f"The arrays of {path} differ in length, so they make no table. Use -o."
+            )
+        return [pa.table(columns)]
+
+    kinds = {name: _kind(array) for name, array in arrays.items()}
+    return Source(path, kinds, column, numbers, stored=column, pieces=pieces)

@@ -3,21 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
 from annreg.files import parquet_folder
-from annreg.files.arrow_types import decoded, kind_of
+from annreg.files.arrow_types import Kind, decoded, kind_of
 from annreg.files.names import is_pandas_index
-from annreg.files.source import Kind, Source
-from annreg.inputs.arrow_vectors import stack_pieces
-from annreg.inputs.features import as_matrix
+from annreg.files.source import Source
+from annreg.files.tables import PIECE_ROWS, matrix_of
 from annreg.inputs.messages import listing, naming_damage
+from annreg.runtime.workspace import Workspace
 
-PIECE_ROWS = 4096  # Far from Arrow's limit of 2³¹ values an array, even for the longest vectors.
+COLUMN_PIECE_ROWS = 1 << 16
 READ_BUFFER_BYTES = 1 << 20  # Without a buffer, a whole row group's column is read at once.
 
 
@@ -32,17 +31,11 @@ class _Part:
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.schema.names, *self.partition]))
 
-    def pieces(self, name: str) -> Iterator[pa.Array]:
+    def pieces(self, names: list[str], n_rows: int) -> Iterator[pa.Table]:
         with naming_damage(self.path, "a Parquet file"), _open(self.path) as file:
-            for batch in file.iter_batches(PIECE_ROWS, columns=[name], use_threads=False):
+            for batch in file.iter_batches(n_rows, columns=names, use_threads=False):
                 batch.validate(full=True)
-                yield batch.column(name)
-
-    def read(self, names: list[str]) -> pa.Table:
-        with naming_damage(self.path, "a Parquet file"), _open(self.path) as file:
-            table = file.read(names).select(names)
-            table.validate(full=True)
-            return pa.table(list(map(decoded, table.columns)), names)
+                yield pa.Table.from_batches([batch]).select(names)
 
 
 def _open(path: Path) -> pyarrow.parquet.ParquetFile:
@@ -119,35 +112,45 @@ def _implied_columns(parts: list[_Part]) -> dict[str, pa.Array]:
     return columns
 
 
-def parquet_source(path: Path) -> Source:
+def parquet_source(path: Path, workspace: Workspace) -> Source:
     parts, others = _list_parts(path)
     names, implied = _common_names(parts), _implied_columns(parts)
     kinds = {name: _common_kind(parts, name) for name in names if name not in implied}
     kinds |= {name: kind_of(values.type) for name, values in implied.items()}
+    n_rows = sum(part.n_rows for part in parts)
 
-    def read(names: list[str]) -> pa.Table:
-        columns = dict(implied)
-        if stored := [name for name in names if name not in implied]:
-            tables = [part.read(stored) for part in parts]
-            with naming_damage(path, "a table whose parts have the same column types"):
-                table = pa.concat_tables(tables, promote_options="permissive")
-            columns |= zip(stored, table.columns, strict=True)
-        return pa.table({name: columns[name] for name in names})
+    def pieces(wanted: list[str], n_piece_rows: int = PIECE_ROWS) -> Iterator[pa.Table]:
+        """In the types that hold every part's values."""
+        in_files, start = [name for name in wanted if name not in implied], 0
+        with naming_damage(path, "a table whose parts have the same column types"):
+            schemas = [pa.schema(map(part.schema.field, in_files)) for part in parts]
+            schema = pa.unify_schemas(schemas, promote_options="permissive")
+        for piece in (piece for part in parts for piece in part.pieces(in_files, n_piece_rows)):
+            piece, rows = (
+                piece.cast(schema) if in_files else piece,
+                slice(start, start + len(piece)),
+            )
+            for name in implied.keys() & wanted:
+                piece = piece.append_column(name, implied[name][rows])
+            yield piece.select(wanted)
+            start = rows.stop
 
-    def vectors(name: str) -> np.ndarray:
-        pieces = (piece for part in parts for piece in part.pieces(name))
-        return stack_pieces(pieces, sum(part.n_rows for part in parts))
-
-    def numbers(names: list[str]) -> Any:
-        if all(kinds[name] is not Kind.VECTORS for name in names):
-            return read(names)
-        blocks = [
-            vectors(name) if kinds[name] is Kind.VECTORS else as_matrix(read([name]))
-            for name in names
-        ]
-        return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+    def stored(name: str) -> pa.ChunkedArray:
+        if name in implied:
+            return pa.chunked_array([implied[name]])
+        return pa.concat_tables(pieces([name], COLUMN_PIECE_ROWS))[name]
 
     warnings = (
         (f"left out of {path}, as they are not Parquet: {listing(others)}",) if others else ()
     )
-    return Source(path, kinds, lambda name: read([name])[0], numbers, warnings=warnings)
+    return Source(
+        path,
+        kinds,
+        column=lambda name: decoded(stored(name)),
+        numbers=lambda wanted: matrix_of(wanted, kinds, n_rows, pieces, workspace),
+        stored=stored,
+        pieces=lambda: pieces(names),
+        metadata=parts[0].schema.metadata or {},
+        index_ranges=tuple(name for name in implied if name not in names),
+        warnings=warnings,
+    )

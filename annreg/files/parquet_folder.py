@@ -15,9 +15,9 @@ HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-def _is_hidden(name: str) -> bool:
+def _is_hidden(name: str, skips_private: bool) -> bool:
     """As Spark has it: these are logs, backups and unfinished writes."""
-    is_private = name.startswith("_") and "=" not in name
+    is_private = skips_private and name.startswith("_") and "=" not in name
     return is_private or name.startswith(".") or name.endswith("._COPYING_")
 
 
@@ -27,14 +27,14 @@ def _natural_order(path: Path) -> list[int | str]:
     return [int(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
-def visible_files(folder: Path) -> Iterator[Path]:
+def visible_files(folder: Path, skips_private: bool = True) -> Iterator[Path]:
     if (folder / "_delta_log").is_dir():
         raise ValueError(
             f"{folder} is a Delta table, whose files may hold deleted rows. Export it as Parquet."
         )
-    names = sorted(name for name in os.listdir(folder) if not _is_hidden(name))
+    names = sorted(name for name in os.listdir(folder) if not _is_hidden(name, skips_private))
     for entry in sorted((folder / name for name in names), key=_natural_order):
-        yield from visible_files(entry) if entry.is_dir() else [entry]
+        yield from visible_files(entry, skips_private) if entry.is_dir() else [entry]
 
 
 def is_parquet(path: Path) -> bool:

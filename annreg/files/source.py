@@ -1,21 +1,16 @@
 """What every file format provides: named columns, read when they are asked for."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from enum import Enum, auto
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+from annreg.files.arrow_types import Kind
 from annreg.files.names import plain
+from annreg.files.relabelling import Relabelling
 from annreg.inputs.messages import listing
 
 UNNAMED = ""  # The column of a .npy or of a list of labels, and a pandas index in CSV.
-
-
-class Kind(Enum):
-    NUMBERS = auto()
-    VECTORS = auto()
-    OTHER = auto()
 
 
 @dataclass(frozen=True)
@@ -33,6 +28,12 @@ class Source:
     kinds: dict[str, Kind]  # for each column
     column: Callable[[str], Any]  # as an Arrow array
     numbers: Callable[[list[str]], Any]  # as something that as_matrix takes
+    stored: Callable[[str], Any]  # the column in the very type that the file has
+    pieces: Callable[[], Iterable[Any]]  # the whole table so, some rows at a time
+    metadata: Mapping[bytes, bytes] = field(default_factory=dict)  # of its Arrow schema
+    index_ranges: tuple[str, ...] = ()  # columns that only that metadata holds
+    rewrite: Callable[[Relabelling, BinaryIO], None] | None = None  # a text file, as it was typed
+    is_image_folder: bool = False
     is_list: bool = False  # Its one column has every line of a text file, header and all.
     warnings: tuple[str, ...] = ()
 

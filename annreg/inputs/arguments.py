@@ -24,15 +24,20 @@ class Inputs:
     index: Any  # the pandas index, if any
 
 
+def read_features(X: Any, runner: Runner) -> np.ndarray:
+    if is_instance(X, "dask.array", "Array") and X.ndim == 2:
+        X = runner.scratch_copy(with_checked_chunks(X))
+    raw = as_matrix(X, runner.workspace.empty)
+    if len(raw) > MAX_ROWS:
+        raise ValueError(f"X has {len(raw):,} rows; the limit is {MAX_ROWS:,}. Split the data.")
+    return raw
+
+
 def read_inputs(
     X: Any, y: Any, groups: Any, sample_weight: Any, options: Options, runner: Runner, **more: Any
 ) -> Inputs:
     """``more`` are further per-row arguments, whose pandas indexes must match too."""
     index = shared_index(X=X, y=y, groups=groups, sample_weight=sample_weight, **more)
-    if is_instance(X, "dask.array", "Array") and X.ndim == 2:
-        X = runner.scratch_copy(with_checked_chunks(X))
-    raw = as_matrix(X)
-    if len(raw) > MAX_ROWS:
-        raise ValueError(f"X has {len(raw):,} rows; the limit is {MAX_ROWS:,}. Split the data.")
+    raw = read_features(X, runner)
     labels = as_labels(y, len(raw), options.unlabelled)
     return Inputs(raw, labels, as_votes(sample_weight, labels), as_groups(groups, len(raw)), index)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from annreg.inputs.containers import from_tensor, is_instance, is_pandas
+from annreg.inputs.containers import from_hugging_face, from_tensor, is_instance, is_pandas
 from annreg.inputs.messages import name_rows
 
 MISSING = -1
@@ -49,7 +49,7 @@ def as_column(values: Any, name: str, n_rows: int) -> np.ndarray:
     hint = f" {ONE_LABEL}" if name == "y" else ""
     if scipy.sparse.issparse(values):
         raise ValueError(f"{name} is a sparse matrix, not one value a row.{hint}")
-    column = _to_numpy(from_tensor(values))
+    column = _to_numpy(from_tensor(from_hugging_face(values)))
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
     if column.ndim != 1:

@@ -33,6 +33,23 @@ def from_tensor(value: Any) -> Any:
     return (value.float() if numpy_lacks_type else value).numpy()
 
 
+def from_hugging_face(value: Any) -> Any:
+    """A Dataset, or one of its columns, as Arrow data. Row by row they are far slower to read."""
+    if is_instance(value, "datasets", "Dataset"):
+        return value.with_format("arrow")[:]
+    is_column = type(value).__module__.startswith("datasets.") and hasattr(value, "column_name")
+    if is_column and is_instance(value.source, "datasets", "Dataset"):
+        name = value.column_name
+        return from_hugging_face(value.source.select_columns(name))[name]
+    return value
+
+
+def class_names_of(column: Any) -> tuple[str, ...]:
+    """Those of a Hugging Face ClassLabel column."""
+    features: Any = getattr(column, "features", None)
+    return tuple(features.names) if is_instance(features, "datasets", "ClassLabel") else ()
+
+
 def is_extension_number(dtype: object) -> bool:
     """Whether this is a number type that a library adds to NumPy, such as JAX's bfloat16."""
     return isinstance(dtype, np.dtype) and dtype.kind == "V" and np.can_cast(dtype, np.float32)

@@ -4,7 +4,6 @@ Near copies are found by locality-sensitive hashing, so the cost is about that o
 """
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,6 +19,7 @@ from annreg.runtime.runner import Runner
 SAMPLED_ROWS, SAMPLED_QUERIES, RANK = 2000, 200, 32
 NEAR_COPY_RATIO = 1 / 6  # of that distance: a re-encoded image, or a text with other punctuation
 CHANCE_COPIES = 1e-3  # The fraction of rows that may have a near copy by chance.
+SEED = 0  # Which rows are copies does not depend on the job's seed.
 FINEST_FLOAT32_RADIUS = 1e-3  # Points have about unit size.
 
 # A bit is the parity of a random projection in steps of this many radii. A pair at the radius then
@@ -39,15 +39,20 @@ def identical_sets(row_hashes: np.ndarray) -> np.ndarray:
     return np.unique(row_hashes, return_inverse=True)[1].astype(np.int32)
 
 
-def with_near_copies(points: Points, identical: np.ndarray, runner: Runner) -> np.ndarray:
+def with_near_copies(
+    points: Points, identical: np.ndarray, runner: Runner, radius: float | None = None
+) -> np.ndarray:
     """Merges sets of identical rows, so that any two rows of a set are near copies.
 
     Returns ``identical`` itself if there are none.
     """
-    first_rows = first_rows_of_sets(identical)
-    distinct = _DistinctRows.of(points, np.sort(first_rows), runner)
-    if not distinct.radius:
+    radius = usual_copy_radius(points, identical) if radius is None else radius
+    if not radius:
         return identical
+    first_rows = first_rows_of_sets(identical)
+    distinct = _DistinctRows(
+        points, np.sort(first_rows), radius, np.random.default_rng(SEED), runner
+    )
     leader = np.empty(len(identical), np.int32)
     leader[distinct.rows] = distinct.rows[distinct.split(distinct.chains())]
     merged = leader[first_rows]
@@ -56,8 +61,9 @@ def with_near_copies(points: Points, identical: np.ndarray, runner: Runner) -> n
     return np.unique(merged, return_inverse=True)[1].astype(np.int32)[identical]
 
 
-def _near_copy_radius(points: Points, rows: np.ndarray, rng: np.random.Generator) -> float:
+def usual_copy_radius(points: Points, identical: np.ndarray) -> float:
     """In few dimensions close pairs arise by chance, so it falls with the dimension."""
+    rows, rng = np.sort(first_rows_of_sets(identical)), np.random.default_rng(SEED)
     drawn = rng.choice(rows, min(len(rows), SAMPLED_ROWS), replace=False)
     rank = min(RANK, len(drawn) // 2)
     if rank < 2:
@@ -83,11 +89,6 @@ class _DistinctRows:
     radius: float
     rng: np.random.Generator
     runner: Runner
-
-    @classmethod
-    def of(cls, points: Points, rows: np.ndarray, runner: Runner) -> Self:
-        rng = np.random.default_rng(0)  # Which rows are copies does not depend on the job's seed.
-        return cls(points, rows, _near_copy_radius(points, rows, rng), rng, runner)
 
     @property
     def precision(self) -> DTypeLike:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from annreg.inputs.containers import from_tensor, is_extension_number, is_frame
+from annreg.inputs.containers import from_hugging_face, from_tensor, is_extension_number, is_frame
 from annreg.inputs.messages import name_rows
 from annreg.inputs.vectors import stack_vectors
-from annreg.runtime.workspace import require_memory
+from annreg.runtime.workspace import Allocator, require_memory
 
 
 def _require_real(dtype: np.dtype) -> None:
@@ -19,12 +19,12 @@ def _require_real(dtype: np.dtype) -> None:
         )
 
 
-def as_matrix(X: Any) -> np.ndarray:
-    X = from_tensor(X)
+def as_matrix(X: Any, empty: Allocator = np.empty) -> np.ndarray:
+    X = from_tensor(from_hugging_face(X))
     if is_frame(X):
         from annreg.inputs.frames import frame_to_matrix
 
-        X = frame_to_matrix(X)
+        X = frame_to_matrix(X, empty)
     elif scipy.sparse.issparse(X):
         dense_bytes = X.shape[0] * X.shape[-1] * X.dtype.itemsize
         require_memory(dense_bytes, "Sparse X made dense", "TruncatedSVD to embed it first")

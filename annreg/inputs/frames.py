@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from annreg.inputs.arrow_vectors import is_list_type, stack_pieces
 from annreg.inputs.vectors import stack_vectors
+from annreg.runtime.workspace import Allocator
 
 PEEKED_ROWS = 100  # of a column of objects, enough to get past a few missing values
 
@@ -39,11 +40,11 @@ def holds_numbers(column: nw.Series[Any]) -> bool:
     return column.dtype.is_numeric() or column.dtype == nw.Boolean
 
 
-def _column_block(column: nw.Series[Any]) -> np.ndarray:
+def _column_block(column: nw.Series[Any], empty: Allocator) -> np.ndarray:
     if holds_vectors(column) and column.dtype == nw.Object:
         return stack_vectors(column.to_numpy())
     if holds_vectors(column):
-        return stack_pieces(_arrow_pieces(column), len(column))
+        return stack_pieces(_arrow_pieces(column), len(column), empty)
     values = column.to_numpy()
     # narwhals knows neither float16 nor numbers held as objects; NumPy judges those.
     if holds_numbers(column) or column.dtype in (nw.Object, nw.Unknown) or values.dtype.kind == "f":
@@ -53,7 +54,7 @@ def _column_block(column: nw.Series[Any]) -> np.ndarray:
     )
 
 
-def frame_to_matrix(X: Any) -> np.ndarray:
+def frame_to_matrix(X: Any, empty: Allocator) -> np.ndarray:
     """Numeric columns and columns of vectors, side by side."""
     if isinstance(X, pa.Array):
         X = pa.chunked_array([X])
@@ -65,8 +66,8 @@ def frame_to_matrix(X: Any) -> np.ndarray:
     if 0 in frame.shape:
         return np.empty((len(frame), 0))
     if isinstance(frame, nw.Series):
-        return _column_block(frame)
+        return _column_block(frame, empty)
     if all(dtype.is_float() for dtype in frame.schema.values()):
         return frame.to_numpy()  # No copy, for a frame that wraps one array.
-    blocks = [_column_block(column) for column in frame.iter_columns()]
+    blocks = [_column_block(column, empty) for column in frame.iter_columns()]
     return blocks[0] if len(blocks) == 1 else np.concatenate([block.T for block in blocks]).T

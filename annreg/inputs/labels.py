@@ -1,12 +1,13 @@
 """Labels as class numbers, and the weight of each row's vote."""
 
 from dataclasses import dataclass, replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from annreg.inputs.columns import MISSING, as_column, encode
+from annreg.inputs.containers import class_names_of
 from annreg.inputs.messages import name_rows
 
 UNLABELLED = MISSING
@@ -22,6 +23,12 @@ class Labels:
     classes: np.ndarray
     codes: np.ndarray  # positions in classes, or UNLABELLED
     marker: str | None = None  # the value in y, other than None and NaN, that meant no label
+    names: tuple[str, ...] = ()  # of the classes 0, 1, 2, ..., if y came with them
+
+    def text_of(self, label: Any) -> str:
+        """As people are shown it."""
+        is_named = isinstance(label, Integral) and 0 <= int(label) < len(self.names)
+        return self.names[label] if is_named else label_text(label)
 
     def replaced(self, where: np.ndarray, codes: np.ndarray) -> np.ndarray:
         labels = self.given.copy()
@@ -102,7 +109,9 @@ def _refuse_measurements(classes: np.ndarray, n_labelled: int) -> None:
 
 
 def as_labels(y: Any, n_rows: int, unlabelled: Any) -> Labels:
-    given = as_column(y, "y", n_rows).copy()
+    given, names = as_column(y, "y", n_rows).copy(), class_names_of(y)
+    if names and str(unlabelled) == "auto":
+        unlabelled = UNLABELLED
     classes, codes = encode(given)
     marker = None
     if (is_marker := _marker_among(classes, unlabelled)).any():
@@ -115,7 +124,7 @@ def as_labels(y: Any, n_rows: int, unlabelled: Any) -> Labels:
     if not len(classes):
         raise ValueError("Every label in y is missing (None or NaN). Label at least one row.")
     _refuse_measurements(classes, int(np.sum(codes != UNLABELLED)))
-    return Labels(given, classes, codes, marker)
+    return Labels(given, classes, codes, marker, names)
 
 
 def as_votes(sample_weight: Any, labels: Labels) -> np.ndarray:

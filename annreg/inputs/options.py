@@ -43,6 +43,11 @@ def _is_positive(value: Any) -> bool:
     return isinstance(value, Real) and 0 < float(value) < math.inf
 
 
+def check_copy_distance(distance: Any) -> None:
+    if distance is not None and distance != 0 and not _is_positive(distance):
+        raise ValueError(f"copy_distance must be a finite number of at least 0, not {distance!r}.")
+
+
 @dataclass(frozen=True)
 class Options:
     """See :func:`annreg.loo_posterior` for their meaning."""
@@ -54,6 +59,7 @@ class Options:
     n_neighbors: int = defaults.N_NEIGHBORS
     index: Any = None
     effort: Effort | None = None
+    copy_distance: float | None = None
     unlabelled: Any = defaults.UNLABELLED
     random_state: Any = defaults.RANDOM_STATE
     n_jobs: int | None = None
@@ -87,6 +93,7 @@ class Options:
             np.shape(self.effort) == (2,) and all(map(_is_positive, self.effort))
         ):
             raise ValueError(f"effort must be Effort(reach, resolution), not {self.effort!r}.")
+        check_copy_distance(self.copy_distance)
         if self.index is not None and self.method == "exact":
             raise ValueError("method='exact' uses no index. Omit index, or use method='knn'.")
 

@@ -13,6 +13,7 @@ from annreg.runtime.jit import kernel
 from annreg.runtime.runner import Runner
 
 FINGERPRINT_BYTES = 12  # It guards against mix-ups, not forgery.
+MIN_BLANK_FEATURES = 16  # With fewer, a row of zeros may well be a real one.
 BLOCK_VALUES = 1 << 19  # A block of X stays in the processor's cache.
 # The bits of a float16, and the factor that moves its exponent to float32's bias.
 HALF_MAGNITUDE, HALF_INFINITY, HALF_SHIFT, HALF_REBIAS = 0x7FFF, 0x7C00, 13, 2.0**112
@@ -53,6 +54,11 @@ class FeatureSummary:
     fingerprint: str
     """Of the rows in order, rounded to float32, so that it survives a change of file format."""
     zero_rows: np.ndarray
+
+
+def blank_rows_of(summary: FeatureSummary) -> np.ndarray:
+    """Those that look like failed embeddings."""
+    return summary.zero_rows[: None if len(summary.column_min) >= MIN_BLANK_FEATURES else 0]
 
 
 @kernel

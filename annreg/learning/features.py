@@ -7,7 +7,7 @@ import numpy as np
 
 from annreg.inputs.options import Options
 from annreg.inputs.points import Points, points_for
-from annreg.inputs.reading import summarize
+from annreg.inputs.reading import FeatureSummary, summarize
 from annreg.learning.embedding import Embedding
 from annreg.runtime.blocks import strided_sample
 
@@ -28,7 +28,8 @@ class Features:
     distances: np.ndarray
     resources: Options  # threads, memory and scratch files
 
-    def verify(self) -> Points:
+    @cached_property
+    def verified(self) -> tuple[Points, FeatureSummary]:
         """Raises unless X is the one that the result was made from."""
         if len(self.raw) != len(self.neighbors):
             raise ValueError(
@@ -42,11 +43,11 @@ class Features:
         )
         if not is_same:
             raise ValueError(OTHER_X)
-        return points
+        return points, summary
 
     @cached_property
     def embedding(self) -> Embedding:
-        points = self.verify()
+        points = self.verified[0]
         with self.resources.runner() as runner:
             return Embedding.build(points, self.neighbors, runner)
 

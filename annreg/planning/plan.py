@@ -13,7 +13,7 @@ from annreg.inputs.copies import identical_sets, with_near_copies
 from annreg.inputs.dataset import Dataset, RowMetadata
 from annreg.inputs.options import Options
 from annreg.inputs.points import points_for
-from annreg.inputs.reading import FeatureSummary, summarize
+from annreg.inputs.reading import FeatureSummary, blank_rows_of, summarize
 from annreg.planning.memory import reserve_memory
 from annreg.planning.selection import engine_type, select_engine
 from annreg.runtime.checkpoint import Checkpoint, latest_seed
@@ -24,7 +24,6 @@ from annreg.tuning.paper_sigma import paper_sigma
 from annreg.version import __version__
 
 SMALLEST_SIGMA = 1e-300  # A change of units must not round it to 0.
-MIN_BLANK_FEATURES = 16  # With fewer, a row of zeros may well be a real one.
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,9 @@ def make_plan(
 
     summary = summarize(inputs.raw, runner)
     if options.checkpoint is not None:
-        job = _fingerprint(inputs, summary, options, (layout, for_cleaning, leave_one_out))
+        job = _fingerprint(
+            inputs, summary, options, (layout, for_cleaning, leave_one_out, options.copy_distance)
+        )
         if options.random_state is None:
             seed = latest_seed(options.checkpoint, job, default=seed)
         runner.checkpoint = Checkpoint(options.checkpoint, job, seed)
@@ -102,9 +103,9 @@ def _fingerprint(
 
 
 def _blank_rows(inputs: Inputs, summary: FeatureSummary) -> np.ndarray:
-    rows, n_features = summary.zero_rows, inputs.raw.shape[1]
+    rows = blank_rows_of(summary)
     has_other_voters = np.count_nonzero(inputs.votes[rows]) < np.count_nonzero(inputs.votes)
-    return rows if n_features >= MIN_BLANK_FEATURES and has_other_voters else rows[:0]
+    return rows if has_other_voters else rows[:0]
 
 
 def _dataset(
@@ -144,7 +145,8 @@ def _choose_kernel(
         copies_apart = replace(copies_apart, points=data.points)
     if for_cleaning:
         identical = copies_apart.metadata.copy
-        if (copy := with_near_copies(data.points, identical, runner)) is not identical:
+        radius = options.copy_distance and options.copy_distance / data.points.unit_length
+        if (copy := with_near_copies(data.points, identical, runner, radius)) is not identical:
             copies_apart, sigma = data.with_copies(copy, one_vote=True), None
         data = copies_apart
 

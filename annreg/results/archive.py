@@ -37,6 +37,9 @@ class Archive:
     def __contains__(self, name: str) -> bool:
         return name in self._arrays or name + OBJECTS_SUFFIX in self._arrays
 
+    def get(self, name: str) -> np.ndarray | None:
+        return self[name] if name in self else None  # noqa: SIM401
+
     def __getitem__(self, name: str) -> np.ndarray:
         if name + OBJECTS_SUFFIX in self._arrays:
             from annreg.results.objects import objects_from_bytes

@@ -1,6 +1,7 @@
 """The result of ``find_label_issues``."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,21 +13,26 @@ import scipy.sparse
 
 from annreg import defaults
 from annreg.arrays import dense_probabilities, largest_of_rows, rows_to_csr
-from annreg.audit.outliers import OUTLIER_Z, OutlierModel
-from annreg.cleaning.model import CleaningModel
+from annreg.audit.value import knn_shapley
+from annreg.checking.fitted import Fitted
+from annreg.checking.reference import Reference
 from annreg.cleaning.verdicts import Verdicts
 from annreg.display import Table, TitledRows
+from annreg.inputs.columns import shared_index
 from annreg.inputs.containers import unboxed
 from annreg.inputs.labels import UNLABELLED, Labels
-from annreg.inputs.options import Options, check_count, check_threshold
+from annreg.inputs.options import Options, check_copy_distance, check_count, check_threshold
+from annreg.learning.breakdown import noise_by
 from annreg.learning.features import Features
 from annreg.learning.measuring import Round
 from annreg.learning.reviews import DROPPED, Reviews, read_reviews
 from annreg.learning.state import ReviewState
 from annreg.results import schema
 from annreg.results.archive import Archive, write_archive
+from annreg.results.batches import AgainstReference, as_reference, check_batch
 from annreg.results.explanation import Explanation
 from annreg.results.posterior import Posterior
+from annreg.results.stored_fit import fitted_entries, read_fitted
 from annreg.results.stored_state import state_from_archive, state_to_archive
 from annreg.results.summary import ConfusedPair, Summary
 from annreg.runtime.blocks import batches
@@ -52,7 +58,8 @@ class LabelIssues(Table):
     index: Any  # the pandas index, if any
     fingerprint: str | None  # of X; None in a result of format 1
     warnings: Sequence[str] = ()
-    model: CleaningModel | None = None
+    fitted: Fitted | None = None
+    against: AgainstReference | None = None  # in a result of check
     features: Features | None = None
 
     def __len__(self) -> int:
@@ -81,11 +88,15 @@ class LabelIssues(Table):
         """The positions of rows that are all zero. They are not judged."""
         return self.state.blank_rows
 
-    @cached_property
+    @property
     def is_outlier(self) -> np.ndarray:
-        """Whether the row is far from all others, even by the standard of its neighbours."""
-        sums = self.posterior.sums
-        return OutlierModel.fit(sums).z_scores(sums) > OUTLIER_Z
+        """Whether the row lies unusually far from its neighbours."""
+        return self.against.is_outlier if self.against else self.posterior.audit.is_outlier
+
+    @property
+    def duplicate_of(self) -> np.ndarray:
+        """After ``check``: the position of the reference's row that this one copies, or -1."""
+        return self.against.duplicate_of if self.against else np.full(len(self), -1)
 
     @property
     def duplicate_group(self) -> np.ndarray:
@@ -153,13 +164,47 @@ class LabelIssues(Table):
 
     def _require_features(self) -> Features:
         if self.features is None:
-            raise ValueError("Learning from reviews needs X. Open with annreg.load(path, X=X).")
+            raise ValueError(
+                "Learning from reviews, and check, need X. Open with annreg.load(path, X=X)."
+            )
         return self.features
+
+    def check(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        copy_distance: float | None = None,
+        unlabelled: Any = defaults.UNLABELLED,
+    ) -> Self:
+        """Judge new rows, such as a later batch or a test split, by these.
+
+        The probabilities follow the new rows' own noise. The result's neighbours and
+        ``duplicate_of`` are positions in this data. Without ``y``, each row gets a suggestion.
+        The first call prepares this data; after that, the time follows the number of new rows.
+        """
+        check_copy_distance(copy_distance)
+        self.posterior.require_own_neighbors("check")
+        reference = self._reference.with_copy_distance(copy_distance)
+        resources = self._require_features().resources
+        with resources.runner() as runner:
+            batch, raw = check_batch(
+                reference, self.posterior, self.state.seed, X, y, unlabelled, runner
+            )
+        for warning in batch.warnings:
+            warnings.warn(warning, stacklevel=2)
+        is_issue = batch.state.verdicts.error_probability > self.threshold
+        found = type(self)(**batch._asdict(), is_issue=is_issue, threshold=self.threshold)
+        return replace(found, features=found.features_for(raw, resources))
+
+    @cached_property
+    def _reference(self) -> Reference:
+        return as_reference(self.posterior, self.state, self._require_features(), self.fitted)
 
     def features_for(self, raw: np.ndarray, resources: Options) -> Features:
         post = self.posterior
         return Features(
-            raw, post.metric, self.fingerprint, post.neighbors, post.distances, resources
+            raw, post.metric, self.fingerprint, post.own_neighbors, post.distances, resources
         )
 
     @cached_property
@@ -234,6 +279,40 @@ class LabelIssues(Table):
         pairs = self.state.commonest_changes(changed, n)
         return [ConfusedPair(classes[given], classes[new], count) for given, new, count in pairs]
 
+    def overlapping_classes(self, n: int | None = None) -> "pd.DataFrame":
+        """Pairs of classes, most alike first. An ``overlap`` near 1 means that the features cannot
+        tell them apart, as with two names for one class.
+        """
+        import pandas as pd
+
+        first, second, overlap = (values[:n] for values in self.posterior.audit.overlaps)
+        classes = self.posterior.classes
+        return pd.DataFrame(
+            {"class_a": classes[first], "class_b": classes[second], "overlap": overlap}
+        )
+
+    def by(self, values: Any) -> "pd.DataFrame":
+        """The noise for each distinct value, such as a source or an annotator, noisiest first."""
+        shared_index(X=self.index is not None and self.index.to_series(), values=values)
+        return noise_by(values, self.state, self.is_issue)
+
+    @cached_property
+    def data_value(self) -> np.ndarray:
+        """Each row's share, with its given label, in the accuracy of a nearest-neighbour classifier
+        on ``labels`` (KNN-Shapley). A row below 0 does harm.
+        """
+        self.posterior.require_own_neighbors("data_value")
+        is_changed = self.is_issue | (self.is_reviewed & (self._codes == UNLABELLED))
+        true = np.where(is_changed, self.verdicts.alternative, self._codes)
+        true[self.is_dropped] = true[self.blank_rows] = UNLABELLED
+        return knn_shapley(self.posterior.neighbors, self._codes, true)
+
+    @property
+    def order_p_value(self) -> float:
+        """Small if rows that lie close in the data's order are alike, as under drift or sorting."""
+        self.posterior.require_own_neighbors("order_p_value")
+        return self.posterior.audit.order_p_value
+
     def ranking(self) -> np.ndarray:
         """The rows that could be flagged and are not yet reviewed, most suspect first."""
         order = np.argsort(-self.error_probability, kind="stable")
@@ -262,9 +341,14 @@ class LabelIssues(Table):
             raise IndexError(f"There is no row {i}: positions run from 0 to {len(self) - 1}.")
         near = self.posterior.neighbors[i, :n_neighbors]
         near, given = near[near >= 0], self.posterior.given.given
+        if self.against:
+            codes = self.against.neighbor_codes[i, : len(near)]
+            labels = np.append(self.posterior.classes.astype(object), np.array(None))[codes]
+        else:
+            labels = given[near]
         verdict = given[i], self.suggested[i], float(self.error_probability[i])
         return Explanation(
-            i % len(self), *verdict, near, given[near], self.posterior.distances[i, : len(near)]
+            i % len(self), *verdict, near, labels, self.posterior.distances[i, : len(near)]
         )
 
     def rows_labelled_as(self, changed: np.ndarray) -> np.ndarray:
@@ -273,6 +357,7 @@ class LabelIssues(Table):
 
     def columns(self) -> dict[str, np.ndarray]:
         """The columns of ``to_frame``."""
+        leaks = {"duplicate_of": self.duplicate_of} if self.against else {}
         return {
             "row": np.arange(len(self)),
             "label": self.posterior.given.given,
@@ -283,7 +368,9 @@ class LabelIssues(Table):
             "outlier_score": self.outlier_score,
             "duplicate_group": self.duplicate_group,
             "duplicate_conflict": self.duplicate_conflict,
-        }
+            "is_outlier": self.is_outlier,
+            "sample_weight": self.sample_weight,
+        } | leaks
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each row of X, under its pandas index if it had one."""
@@ -352,6 +439,10 @@ class LabelIssues(Table):
             "warnings": list(self.warnings),
         }
         entries |= state_entries | schema.entries_of(self, schema.ISSUES)
+        if self.fitted:
+            entries |= fitted_entries(self.fitted)
+        if self.against:
+            entries |= schema.entries_of(self.against, schema.AGAINST)
         write_archive(path, header, entries | schema.index_entries(self.index))
 
     @classmethod
@@ -364,6 +455,10 @@ class LabelIssues(Table):
             index=schema.read_index(archive),
             fingerprint=header.get("fingerprint"),
             warnings=header.get("warnings", ()),
+            fitted=read_fitted(archive),
+            against=AgainstReference(**schema.fields_from(archive, schema.AGAINST))
+            if "duplicate_of" in archive
+            else None,
             **schema.fields_from(archive, schema.ISSUES),
         )
 
@@ -376,5 +471,11 @@ class LabelIssues(Table):
 
     def _summary(self) -> Summary:
         return Summary(
-            self.posterior, self.state, self.is_issue, self.confused_pairs(), self.warnings
+            self.posterior,
+            self.state,
+            self.is_issue,
+            self.confused_pairs(),
+            self.warnings,
+            self.is_outlier,
+            self.duplicate_of if self.against else None,
         )

@@ -23,7 +23,7 @@ def load(path: str | os.PathLike[str], X: Any = None) -> Posterior | LabelIssues
     if isinstance(result, Posterior):
         raise ValueError(f"{path} holds a Posterior, which has no use for X. Leave X out.")
     features = result.features_for(as_matrix(X), Options())
-    features.verify()
+    _ = features.verified  # Another X is refused now, and not at the first review.
     return replace(result, features=features)
 
 

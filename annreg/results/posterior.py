@@ -10,6 +10,7 @@ import scipy.sparse
 
 from annreg.accuracy import Accuracy
 from annreg.arrays import dense_probabilities, largest_of_rows, rows_to_csr
+from annreg.audit.answers import Audit
 from annreg.display import Table, TitledRows
 from annreg.engines.sums import KernelSums
 from annreg.inputs.containers import unboxed
@@ -34,6 +35,8 @@ class Posterior(Table):
     accuracy: Accuracy
     given: Labels
     sums: KernelSums  # with distances in the metric's units
+    n_reference_rows: int | None = None
+    """In a result of ``check``, the neighbours are among these rows and not its own."""
 
     def __len__(self) -> int:
         return len(self.given.codes)
@@ -109,11 +112,29 @@ class Posterior(Table):
         check_choice("mode", mode, ("distance", "connectivity"))
         neighbors, distances = self.neighbors, self.distances
         if include_self:
+            self.require_own_neighbors("include_self")
             neighbors = np.insert(neighbors, 0, np.arange(len(self)), axis=1)
             distances = np.insert(distances, 0, 0, axis=1)
         values = distances if mode == "distance" else np.ones_like(distances)
-        graph = rows_to_csr(values, neighbors, neighbors >= 0, len(self))
+        graph = rows_to_csr(values, neighbors, neighbors >= 0, self.n_reference_rows or len(self))
         return scipy.sparse.csr_matrix(graph)
+
+    def require_own_neighbors(self, what: str) -> None:
+        if self.n_reference_rows is not None:
+            raise ValueError(
+                f"{what} needs neighbours among the rows themselves, and those of a checked batch "
+                "are in the reference. Run find_label_issues on the batch."
+            )
+
+    @property
+    def own_neighbors(self) -> np.ndarray:
+        """``neighbors``; or none at all, if those are a reference's rows."""
+        is_batch = self.n_reference_rows is not None
+        return np.full((len(self), 1), -1, np.int32) if is_batch else self.neighbors
+
+    @cached_property
+    def audit(self) -> Audit:
+        return Audit(self.sums, self.given)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that :func:`annreg.load` opens."""
@@ -129,6 +150,8 @@ class Posterior(Table):
             "accuracy": schema.entries_of(self.accuracy, schema.ACCURACY),
             "index_levels": 0,
             "marker": self.given.marker,
+            "class_names": self.given.names,
+            "n_reference_rows": self.n_reference_rows,
         }
         labels = schema.entries_of(self.given, schema.LABELS)
         return header, labels | schema.entries_of(self.sums, schema.SUMS)
@@ -143,6 +166,7 @@ class Posterior(Table):
             accuracy=schema.read_accuracy(header),
             given=schema.read_labels(archive),
             sums=KernelSums(**schema.fields_from(archive, schema.SUMS)),
+            n_reference_rows=header.get("n_reference_rows"),
         )
 
     def table(self) -> TitledRows:

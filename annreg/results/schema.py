@@ -48,6 +48,7 @@ VERDICTS = {
 }
 FIRST_VERDICTS = {f"first_{stored}": attribute for stored, attribute in VERDICTS.items()}
 ISSUES = {"is_issue": "is_issue", "outlier_score": "outlier_score"}
+AGAINST = {name: name for name in ("duplicate_of", "is_outlier", "neighbor_codes")}
 STATE = {
     "duplicate_group": "duplicate_group",
     "duplicate_conflict": "duplicate_conflict",
@@ -83,7 +84,11 @@ def read_accuracy(header: Mapping[str, Any]) -> Accuracy:
 
 def read_labels(archive: Archive) -> Labels:
     if "given" in archive:
-        return Labels(**fields_from(archive, LABELS), marker=archive.header["marker"])
+        return Labels(
+            **fields_from(archive, LABELS),
+            marker=archive.header["marker"],
+            names=tuple(archive.header.get("class_names", ())),
+        )
     classes, codes = archive["classes"], archive["codes"]
     given = classes[codes]
     if (unlabelled := codes == UNLABELLED).any():

@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from annreg.display import TitledRows
-from annreg.inputs.labels import UNLABELLED, label_text
+from annreg.inputs.labels import UNLABELLED
 from annreg.inputs.messages import listing, name_rows
 from annreg.learning.state import NEXT_REVIEWS, WORTHWHILE_GAIN, ReviewState
 from annreg.results.posterior import Posterior
 
 PRINTED_PAIRS = 3
 NEARLY_ALL = 0.95
+MIN_BATCH_ROWS = 50  # Fewer new rows may agree with their neighbours this little by chance.
+NOTABLE_OVERLAP = 0.8  # Classes that people merely confuse seldom pass 0.7.
+NOTABLE_P_VALUE = 0.001  # Every summary makes this test, so chance must seldom pass it.
 # The neighbours know nothing if they beat the commonest class by less than this, unless nearly
 # all rows have that class.
 CHANCE_MARGIN = 0.02
@@ -40,10 +43,13 @@ class Summary:
     is_issue: np.ndarray
     confused_pairs: list[ConfusedPair]
     warnings: Sequence[str]
+    is_outlier: np.ndarray
+    duplicate_of: np.ndarray | None  # None unless the rows were checked against a reference
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "headline": self._headline(),
+            "can_tell": self._can_tell(),
             "n_rows": len(self.posterior),
             "n_classes": len(self.state.labels.classes),
             "n_issues": int(self.is_issue.sum()),
@@ -58,25 +64,34 @@ class Summary:
             "caveats": self._caveats(),
             "confused_pairs": [pair._asdict() for pair in self.confused_pairs],
             "near_duplicates": self._duplicates(),
+            "n_outliers": int(self.is_outlier.sum()),
+            "n_in_reference": self._n_in_reference(),
+            "stands_out": dict(self._stands_out()),
             "sigma": self.posterior.sigma,
             "metric": self.posterior.metric,
             "accuracy": asdict(self.posterior.accuracy),
         }
 
     def table(self) -> TitledRows:
-        rows = [("noise rate", self._noise_in_words())]
+        rows, name = [("noise rate", self._noise_in_words())], self.state.labels.text_of
         if n_reviewed := len(self.state.reviews):
             n_wrong = self.state.expected_wrong(self.is_issue)
             still_wrong = f"{'about' if self.state.measured else 'at least'} {n_wrong:,.0f} labels"
             rows += [("reviewed", f"{n_reviewed:,} rows"), ("still wrong", still_wrong)]
         rows.append(("go on?", self._go_on()))
         for place, pair in enumerate(self.confused_pairs[:PRINTED_PAIRS]):
-            rows.append(("" if place else "most confused", "{} -> {} ({:,})".format(*pair)))
+            rows.append(
+                (
+                    "" if place else "most confused",
+                    f"{name(pair.given)} -> {name(pair.suggested)} ({pair.n_rows:,})",
+                )
+            )
         if (duplicates := self._duplicates())["n_rows"]:
             counts = (
                 "{n_rows:,} rows in {n_groups:,} groups, {n_conflicts:,} with conflicting labels"
             )
             rows.append(("near duplicates", counts.format(**duplicates)))
+        rows += self._stands_out()
         rows.append(("kernel", self.posterior.describe_kernel()))
         return self._headline(), rows + [("note", caveat) for caveat in self._caveats()]
 
@@ -88,11 +103,14 @@ class Summary:
     def _unjudged(self) -> np.ndarray:
         return self._labelled & ~self.state.trusted & ~self.state.verdicts.is_judged
 
-    def _headline(self) -> str:
-        n_flagged, n_rows = np.count_nonzero(self.is_issue), len(self.is_issue)
+    def _can_tell(self) -> bool:
         n_doubted = np.count_nonzero(self._labelled & ~self.state.trusted)
         is_blind = self._lacks_signal() or self._unjudged.sum() > NEARLY_ALL * n_doubted
-        if is_blind and not n_flagged:
+        return bool(self.is_issue.any() or not is_blind)
+
+    def _headline(self) -> str:
+        n_flagged, n_rows = np.count_nonzero(self.is_issue), len(self.is_issue)
+        if not self._can_tell():
             return f"Cannot tell which of {n_rows:,} labels look wrong"
         return f"{n_flagged:,} of {n_rows:,} labels look wrong ({n_flagged / n_rows:.1%})"
 
@@ -123,8 +141,28 @@ class Summary:
             ),
         }
 
+    def _n_in_reference(self) -> int | None:
+        return None if self.duplicate_of is None else int(np.count_nonzero(self.duplicate_of >= 0))
+
+    def _stands_out(self) -> list[tuple[str, str]]:
+        audit, labels, remarks = self.posterior.audit, self.posterior.given, []
+        if n_leaked := self._n_in_reference():
+            remarks.append(("in the reference", f"{n_leaked:,} rows are copies of its rows"))
+        if n_outliers := np.count_nonzero(self.is_outlier):
+            remarks.append(("outliers", f"{n_outliers:,} rows lie unusually far from the others"))
+        first, second, overlap = audit.overlaps
+        if (n_pairs := np.count_nonzero(overlap > NOTABLE_OVERLAP)) and not self._lacks_signal():
+            a, b = map(labels.text_of, labels.classes[[first[0], second[0]]].tolist())
+            more = f"; likewise {n_pairs - 1:,} more pairs" if n_pairs > 1 else ""
+            remarks.append(("alike classes", f"the features hardly tell {a} from {b}{more}"))
+        if self.duplicate_of is None and audit.order_p_value < NOTABLE_P_VALUE:
+            remarks.append(("row order", "not random: the data is sorted, or drifts"))
+        return remarks
+
     def _lacks_signal(self) -> bool:
         codes = self.posterior.given.codes[self._labelled]
+        if self.duplicate_of is not None and (len(codes) < MIN_BATCH_ROWS):
+            return False
         agreement = np.mean(self.posterior.sums.top_class()[self._labelled] == codes)
         by_chance = np.bincount(codes).max() / len(codes)
         return bool(agreement < by_chance + CHANCE_MARGIN < NEARLY_ALL)
@@ -172,7 +210,7 @@ class Summary:
         n_unjudged = np.bincount(codes[unjudged], minlength=len(classes))
         hidden = np.flatnonzero(n_unjudged > sizes / 2)
         if len(classes) > 1 and len(hidden) and not len(self.state.reviews):
-            names = listing([label_text(label) for label in classes[hidden]])
+            names = listing([self.state.labels.text_of(label) for label in classes[hidden]])
             caveats.append(
                 f"{n_unjudged[hidden].sum():,} rows were not judged, since the features do not "
                 f"show their class or it is too small: {names}."

@@ -30,7 +30,7 @@ class Cards:
 
     def card(self, row: int, suggested: int) -> dict[str, Any]:
         """What the model says of a row. Other rows appear by their number."""
-        state, near = self.views.found.state, self.views.found.posterior.neighbors[row]
+        state, near = self.views.found.state, self.views.neighbors[row]
         given, members = state.labels.codes[row], self.views.copies.members(row)
         is_judged = given >= 0 and not state.is_reviewed[row] and state.verdicts.reliability[row]
         return {

@@ -12,12 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from annreg.inputs.columns import as_column
+from annreg.inputs.images import image_source
 from annreg.review.result import Result
 from annreg.review.spelling import Spelling, spelled
-from annreg.review.thumbnails import is_path, thumbnail
+from annreg.review.thumbnails import thumbnail
 from annreg.runtime.blocks import batches, strided_sample
 
 LABEL_HASH_BYTES = 3
+SHOWN_CHARACTERS = 300  # of a path, which may turn out to be the bytes of a file
 CHECKED_IMAGES = 20  # A wrong folder spoils them all.
 SEARCHED_AT_ONCE = 50_000  # rows, by one thread
 
@@ -39,10 +41,12 @@ class Contents:
     texts: np.ndarray | None
     images: np.ndarray | None
     ids: np.ndarray | None
+    fingerprint: str | None = None  # in place of that of X
+    by: tuple[str, Any] | None = None  # a column's name and values, to name the noisiest
 
     @classmethod
     def read(cls, name: str, title: str, n_rows: int, texts: Any, images: Any, ids: Any) -> Self:
-        columns = {
+        columns: dict[str, Any] = {
             role: None if values is None else as_column(values, role, n_rows)
             for role, values in {"texts": texts, "images": images, "ids": ids}.items()
         }
@@ -63,13 +67,13 @@ class Contents:
         return contents
 
     def spelling(self, found: Result) -> Spelling:
-        return Spelling(found.state.labels, self.ids, found.fingerprint)
+        return Spelling(found.state.labels, self.ids, self.fingerprint or found.fingerprint)
 
     @cached_property
     def warning(self) -> str | None:
         if self.images is None:
             return None
-        named = np.flatnonzero([is_path(value) for value in self.images])
+        named = np.flatnonzero([image_source(value) is not None for value in self.images])
         sample = self.images[named[strided_sample(len(named), CHECKED_IMAGES)]].tolist()
         if not sample:
             return "No row has the path of an image. Images are shown from files."
@@ -77,7 +81,7 @@ class Contents:
             return None
         return (
             f"{len(unreadable)} of {len(sample)} images tried cannot be read, such as "
-            f"{unreadable[0]}. Check their paths."
+            f"{str(unreadable[0])[:SHOWN_CHARACTERS]}. Check their paths."
         )
 
     @cached_property

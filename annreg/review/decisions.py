@@ -4,7 +4,6 @@ import json
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -114,9 +113,11 @@ class _Entry(NamedTuple):
     in_bulk: bool
 
 
-def _entry(stored: dict[str, Any], version: int, n_rows: int) -> _Entry:
+def _entry(stored: dict[str, Any], version: int, n_rows: int, spelling: Spelling) -> _Entry:
+    given = stored["given"]
     if version == 1:
         label = {"accept": stored["suggested"], "reject": stored["given"]}[stored["decision"]]
+        label, given = (spelling.names_by_number.get(text, text) for text in (label, given))
     else:
         label = stored.get("label")
     row, others = stored["row"], [code for name, code in WITHOUT_LABEL.items() if stored.get(name)]
@@ -124,7 +125,7 @@ def _entry(stored: dict[str, Any], version: int, n_rows: int) -> _Entry:
     if type(row) is not int or not 0 <= row < n_rows or not has_one_outcome:
         raise ValueError(f"the entry for row {row!r} is invalid")
     decided = others[0] if others else label
-    return _Entry(row, stored.get("id"), stored["given"], decided, bool(stored.get("in_bulk")))
+    return _Entry(row, stored.get("id"), given, decided, bool(stored.get("in_bulk")))
 
 
 def _round(stored: dict[str, Any], spelling: Spelling) -> Round:
@@ -184,13 +185,21 @@ def parse_decisions(
     name: Any, content: bytes, spelling: Spelling, decided: dict[int, Any] | None = None
 ) -> Decisions:
     """Checked against the data. ``decided`` collects each row's label from file to file."""
-    decided, expected = {} if decided is None else decided, "a decisions file"
+    return decisions_of(name, _documents(content), spelling, {} if decided is None else decided)
+
+
+def decisions_of(
+    name: Any, documents: Iterator[Any], spelling: Spelling, decided: dict[int, Any]
+) -> Decisions:
+    expected = "a decisions file"
     with naming_damage(name, expected):
-        documents = _documents(content)
         first: Any = next(documents, {})
         version, n_rows = first["annreg_decisions"], first["n_rows"]
         parts = [first, *documents] if version <= FORMAT else []
-        entries = [[_entry(each, version, n_rows) for each in part["decisions"]] for part in parts]
+        entries = [
+            [_entry(each, version, n_rows, spelling) for each in part["decisions"]]
+            for part in parts
+        ]
     if not parts:
         raise ValueError(f"{name} has format {version}, from a newer annreg. Upgrade to use it.")
     _check_header(name, first, spelling)
@@ -203,10 +212,3 @@ def parse_decisions(
         n_learnt = max(0, *(int(part.get("n_learnt", 0)) for part in parts))
         rounds = [_round(each, spelling) for part in parts for each in part.get("rounds", ())]
     return Decisions(actions, n_learnt, merge_rounds(rounds))
-
-
-def read_decisions(paths: Sequence[Path], spelling: Spelling) -> list[Decisions]:
-    if missing := [path for path in paths if not path.is_file()]:
-        raise FileNotFoundError(f"There is no decisions file {missing[0]}.")
-    decided: dict[int, Any] = {}
-    return [parse_decisions(path, path.read_bytes(), spelling, decided) for path in paths]

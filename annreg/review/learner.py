@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 
 from annreg.learning.reviews import SKIPPED, Reviews
+from annreg.review.contents import Contents
 from annreg.review.decisions import Found
 from annreg.review.history import History
 from annreg.review.journal import Journal
@@ -31,10 +32,17 @@ class Snapshot(NamedTuple):
 
 class BackgroundLearner(Generic[Found]):
     def __init__(
-        self, found: Found, n_learnt: int, history: History, journal: Journal, lock: threading.Lock
+        self,
+        found: Found,
+        n_learnt: int,
+        contents: Contents,
+        history: History,
+        journal: Journal,
+        lock: threading.Lock,
     ) -> None:
         """``lock`` guards the history and the journal."""
         self._found, self._history, self._journal, self._lock = found, history, journal, lock
+        self._contents = contents
         self.snapshot = self._describe(found, n_learnt, None)
         self.problem: str | None = None
         self._learning, self._changed, self._is_stopped = threading.Lock(), threading.Event(), False
@@ -70,7 +78,7 @@ class BackgroundLearner(Generic[Found]):
     def _describe(self, found: Found, n_learnt: int, earlier: Views | None) -> Snapshot:
         n_skipped = int(np.count_nonzero(self._history.decided.codes == SKIPPED))
         queue = found.to_review(QUEUE_ROWS + n_skipped)
-        return Snapshot(Views(found, earlier), queue, overview(found), n_learnt)
+        return Snapshot(Views(found, earlier), queue, overview(found, self._contents), n_learnt)
 
     def _run(self) -> None:
         while True:

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from annreg.inputs.labels import label_text
+from annreg.learning.breakdown import describe_noisiest, noise_by
 from annreg.learning.state import NEXT_REVIEWS, WORTHWHILE_GAIN
 from annreg.review.cards import LONGEST_TEXT, shorten
+from annreg.review.contents import Contents
 from annreg.review.result import Result
 
 PAIRS_SHOWN, HISTOGRAM_BINS = 10, 20
@@ -63,17 +64,32 @@ def _histogram(found: Result) -> list[tuple[int, int]]:
     return list(zip(*counts, strict=True))
 
 
-def overview(found: Result) -> dict[str, Any]:
-    headline, summary = found.table()
+def overview(found: Result, contents: Contents) -> dict[str, Any]:
+    (headline, summary), name_of = found.table(), found.state.labels.text_of
     accuracy_title, accuracy = found.posterior.accuracy.table()
     lines = [(name, shorten(value, LONGEST_TEXT)) for name, value in summary]
     return {
         "headline": headline,
         "figures": [_noise(found), _errors_left(found), _worth(found)],
-        "notes": [value for name, value in lines if name == "note"],
+        "notes": [
+            *(
+                [
+                    describe_noisiest(
+                        contents.by[0], noise_by(contents.by[1], found.state, found.is_issue)
+                    )
+                ]
+                if contents.by
+                else []
+            ),
+            *(
+                f"{name.capitalize()}: {value}."
+                for name, value in found.summary()["stands_out"].items()
+            ),
+            *(value for name, value in lines if name == "note"),
+        ],
         "histogram": _histogram(found),
         "pairs": [
-            (label_text(given), label_text(suggested), n_rows)
+            (name_of(given), name_of(suggested), n_rows)
             for given, suggested, n_rows in found.confused_pairs(PAIRS_SHOWN)
         ],
         "details": [

@@ -1,6 +1,5 @@
 """The page as one offline file, with the first rows of each list in it."""
 
-import base64
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -17,7 +16,7 @@ from annreg.review.journal import file_stem
 from annreg.review.overview import overview
 from annreg.review.page import embeddable, render_page
 from annreg.review.result import Result
-from annreg.review.thumbnails import thumbnail
+from annreg.review.thumbnails import thumbnail_uri
 from annreg.review.views import Filter, Views
 from annreg.runtime.atomic import replacing
 
@@ -38,9 +37,9 @@ def _fit_texts(rows: dict[int, Any]) -> None:
 
 def _embed_images(rows: dict[int, Any], paths: np.ndarray) -> None:
     with ThreadPoolExecutor() as pool:
-        images = pool.map(thumbnail, paths[list(rows)].tolist())
+        images = pool.map(thumbnail_uri, paths[list(rows)].tolist())
         for row, image in zip(rows.values(), images, strict=True):
-            row["image"] = image and "data:image/webp;base64," + base64.b64encode(image).decode()
+            row["image"] = image
 
 
 def _lists(maker: Cards, n_rows: int) -> dict[str, dict[str, Any]]:
@@ -93,7 +92,7 @@ def write_report(found: Result, contents: Contents, n_rows: int, path: Path) -> 
         "classes": spelling.classes,
         "first_view": "queue" if len(state.reviews) else suspects,
         "storage_key": _storage_key(found),
-        "file_name": f"{file_stem(contents.name, found.fingerprint)}.decisions.json",
+        "file_name": f"{file_stem(contents.name, spelling.fingerprint)}.decisions.json",
         # A download holds the earlier decisions too, so that the latest file is all one needs.
         "earlier": decisions.header(spelling)
         | {
@@ -101,7 +100,7 @@ def write_report(found: Result, contents: Contents, n_rows: int, path: Path) -> 
             "n_learnt": len(state.reviews),
             "rounds": decisions.to_stored_rounds(state.rounds, spelling),
         },
-        "overview": overview(found),
+        "overview": overview(found, contents),
         "counts": maker.views.counts(decided),
         "n_flagged_left_out": int(np.count_nonzero(is_left_out)),
         "lists": lists,

@@ -21,7 +21,7 @@ from starlette.routing import Route
 from annreg.review.access import Access
 from annreg.review.page import render_page
 from annreg.review.session import ListingGoneError, Session
-from annreg.review.thumbnails import LARGE, SMALL, is_path, thumbnail
+from annreg.review.thumbnails import LARGE, SMALL, thumbnail
 
 HOST, MAX_PORT = "127.0.0.1", 65535
 HEADERS = {
@@ -75,7 +75,7 @@ def build_app(session: Session[Any], access: Access) -> Starlette:
             LARGE if "large" in request.query_params else SMALL,
         )
         path = images[row] if images is not None and row < len(images) else None
-        if is_path(path) and (content := await run_in_threadpool(thumbnail, path, pixels)):
+        if path is not None and (content := await run_in_threadpool(thumbnail, path, pixels)):
             return Response(content, headers=IMAGE_CACHING, media_type="image/webp")
         return PlainTextResponse("This row has no readable image.", HTTPStatus.NOT_FOUND)
 

@@ -48,7 +48,9 @@ class Session(Generic[Found]):
         self._listing_numbers = count()
         contents.matches("0", self.spelling.n_rows)  # The first search is the slow one.
         self.given_classes = self.spelling.classes[: len(found.posterior.classes)]
-        self._learner = BackgroundLearner(*self._resume(found), self._history, journal, self._lock)
+        self._learner = BackgroundLearner(
+            *self._resume(found), contents, self._history, journal, self._lock
+        )
 
     def __enter__(self) -> Self:
         return self

@@ -42,6 +42,7 @@ class Views:
     def __init__(self, found: Result, earlier: "Views | None" = None) -> None:
         state = found.state
         self.found, self._given = found, state.labels.codes
+        self.neighbors: np.ndarray = found.posterior.own_neighbors
         self.copies: CopyGroups = earlier.copies if earlier else CopyGroups(state)
         self.fixed: dict[str, np.ndarray] = (
             earlier.fixed

@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import warnings
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,9 @@ UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 MEMORY_FILE_SYSTEMS = ("tmpfs", "ramfs")
 DISK_TEMPORARY_FOLDER = "/var/tmp"  # Systems that hold /tmp in memory keep this one on disk.
+
+
+Allocator = Callable[[tuple[int, ...], DTypeLike], np.ndarray]  # such as np.empty
 
 
 def available_memory() -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from annreg.arrays import is_among
 from annreg.engines.accumulator import Accumulator, inverse_bandwidth_of
-from annreg.engines.base import Engine, IndexBytes, Problem, run_blocks
+from annreg.engines.base import Engine, IndexBytes, Partition, Problem, run_blocks
 from annreg.engines.faiss_index import count_cells
 from annreg.engines.ivf import index as inverted_file
 from annreg.engines.ivf.codes import Stored
@@ -92,7 +92,20 @@ class IvfEngine(Engine):
         else:
             n_cells = count_cells(options.index, data.points.n_features)
         effort = options.effort or (FIRST_CELLS_REACHED * len(data) / n_cells, FIRST_RESOLUTION)
-        index = inverted_file.build(data, n_cells, rng, runner)
+        partition = inverted_file.find_partition(data.points, n_cells, rng, runner)
+        return cls.from_partition(problem, partition, Effort(*effort), rng, runner)
+
+    @classmethod
+    def from_partition(
+        cls,
+        problem: Problem,
+        partition: Partition,
+        effort: Effort,
+        rng: np.random.Generator,
+        runner: Runner,
+    ) -> Self:
+        data = problem.data
+        index = inverted_file.build(data, partition, rng, runner)
         rows = index.query_order[strided_sample(len(data), DENSITY_SAMPLE_ROWS)]
         sample = _stored_queries(data, index, rows)
         log_weights = _scan_first_cells(problem, index.cells, sample, FIRST_RESOLUTION)[
@@ -139,6 +152,11 @@ class IvfEngine(Engine):
         mixed = running._replace(class_mass=mass).finish(no_label, sigma, layout)
         # With many classes, the mass beyond the kept ones stays out.
         return mixed._replace(proba=mixed.proba * mass.sum(axis=1, keepdims=True))
+
+    @property
+    def partition(self) -> Partition:
+        index, quantizer = self.index, self.index.quantizer
+        return Partition(quantizer.axes, quantizer.centroids, index.cells.spread, index.first_cells)
 
     @property
     def effort(self) -> Effort:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from annreg.engines.base import Partition
 from annreg.engines.ivf import codes as coding
 from annreg.engines.ivf.codes import CHUNK, Codes, Stored
 from annreg.engines.ivf.quantizer import Quantizer
 from annreg.inputs.dataset import Dataset, RowMetadata
+from annreg.inputs.points import Points
 from annreg.inputs.reading import row_blocks
 from annreg.runtime.blocks import batches
 from annreg.runtime.jit import kernel
@@ -137,13 +139,24 @@ def _origins(centroids: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.
     return (np.cumsum(is_tight) * is_tight).astype(np.int32), origins
 
 
-def build(data: Dataset, n_cells: int, rng: np.random.Generator, runner: Runner) -> InvertedFile:
-    points, votes, n_rows = data.points, data.metadata.vote, len(data)
+def find_partition(
+    points: Points, n_cells: int, rng: np.random.Generator, runner: Runner
+) -> Partition:
     quantizer = Quantizer.train(points, n_cells, rng.spawn(1)[0], runner)
     first_cells, square = quantizer.assign(points, runner)
-    cell = first_cells[:, 0].copy()
-    sizes = np.bincount(cell, minlength=len(quantizer.centroids))
-    starts, spread = np.concatenate([[0], np.cumsum(sizes)]), _typical(square, cell, sizes)
+    sizes = np.bincount(first_cells[:, 0], minlength=len(quantizer.centroids))
+    spread = _typical(square, first_cells[:, 0], sizes)
+    return Partition(quantizer.axes, quantizer.centroids, spread, first_cells)
+
+
+def build(
+    data: Dataset, partition: Partition, rng: np.random.Generator, runner: Runner
+) -> InvertedFile:
+    points, votes, n_rows = data.points, data.metadata.vote, len(data)
+    axes, centroids, spread, first_cells = partition
+    quantizer, cell = Quantizer.of(axes, centroids), first_cells[:, 0].copy()
+    sizes = np.bincount(cell, minlength=len(centroids))
+    starts = np.concatenate([[0], np.cumsum(sizes)])
     origin, origins = _origins(quantizer.centroids, spread)
 
     row, priority = _sampling_order(cell, starts, votes, rng)

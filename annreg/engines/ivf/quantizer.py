@@ -91,7 +91,10 @@ class Quantizer:
     @classmethod
     def train(cls, points: Points, n_cells: int, rng: np.random.Generator, runner: Runner) -> Self:
         n_cells = min(n_cells, len(points), MOST_CELLS)
-        axes, centroids = runner.once(partial(_learn, points, n_cells, rng, runner))
+        return cls.of(*runner.once(partial(_learn, points, n_cells, rng, runner)))
+
+    @classmethod
+    def of(cls, axes: np.ndarray, centroids: np.ndarray) -> Self:
         return cls(axes, centroids, Codes.of(_project(axes, centroids)))
 
     def router(self, vectors: np.ndarray) -> Router:

@@ -40,7 +40,7 @@ function verdictOn(card) {
 
 function related(title, rows, card) {
   const items = rows.map((row) => element("li", { title: rowName(row) }, ...contentOf(row), labelChip(row, rowOf(card.row).label)));
-  return [element("h3", {}, title), element("ul", { className: "related" }, ...items)];
+  return rows.length === 0 ? [] : [element("h3", {}, title), element("ul", { className: "related" }, ...items)];
 }
 
 function evidenceOf(card) {

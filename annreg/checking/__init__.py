@@ -1,0 +1,1 @@
+"""Judging new rows by the fitted ones."""
