@@ -21,6 +21,7 @@ from benchmarks.synthetic import spoil
 
 BATCH_ROWS, LARGE_BATCH_ROWS, N_COPIES, JITTER = 2000, 10_000, 200, 0.02
 DRIFT_ROWS, N_ORDERS, SIGNIFICANCE = 3000, 20, 0.05
+VALUED_ROWS, PAIR_BYTES = 30_000, 16  # Datalab values rows in two float64 tables of rows × rows.
 QUESTIONS = {"outlier": "is_outlier", "data_valuation": "data_value", "non_iid": "order_p_value"}
 
 
@@ -128,11 +129,21 @@ def quality(folder):
 def speed(folder):
     X, y, _ = shuffled_case(Path(folder), "cifar10n/aggre")
     datalab(X[:500], y[:500], "outlier")  # Its imports are not timed.
-    print_header(f"{len(y):,} rows", "Datalab, s", "annreg, s", "speed-up")
+    print_header("question", "rows", "Datalab, s", "annreg, s", "speed-up")
+
+    def ask(name, n_rows):
+        return getattr(annreg.find_label_issues(X[:n_rows], y[:n_rows]), name)
+
     for issue_type, name in QUESTIONS.items():
-        theirs = timed(datalab, X, y, issue_type)[0]
-        own = timed(lambda name=name: getattr(annreg.find_label_issues(X, y), name))[0]
-        print_row(f"`{name}`", f"{theirs:.1f}", f"{own:.1f}", f"{theirs / own:.1f}×")
+        sizes = [len(y)] if name != "data_value" else [VALUED_ROWS, len(y)]
+        for n_rows in sizes:
+            own = timed(ask, name, n_rows)[0]
+            if name == "data_value" and n_rows > VALUED_ROWS:
+                theirs, ratio = f"needs {PAIR_BYTES * n_rows**2 / 1e9:.0f} GB", ""
+            else:
+                seconds = timed(datalab, X[:n_rows], y[:n_rows], issue_type)[0]
+                theirs, ratio = f"{seconds:.1f}", f"{seconds / own:.1f}×"
+            print_row(f"`{name}`", f"{n_rows:,}", theirs, f"{own:.1f}", ratio)
 
 
 def check(features, labels):

@@ -88,7 +88,7 @@ def test_skips_ties_and_drops_in_a_project_of_ones_own():
     [
         ("a.csv", "ID;Label\n12;007\n11;\n13;b\n"),
         ("a.tsv", "id\tverdict\n12\t007\n13\tb\n"),
-        ("a.csv", "row,label\n2,007\n3,b\n"),
+        ("a.csv", "row,label\n2.0,007\n3.0,b\n"),
         ("a.csv", "annreg_row,id,label\n2,1,007\n3,2,b\n"),
         ("a.jsonl", '{"id": 12, "label": "007"}\n{"id": 13.0, "label": "b"}'),
         ("a.json", '[{"id": 12, "label": "007"}, {"id": 13, "label": "b"}]'),

@@ -51,11 +51,13 @@ def test_the_readme(noisy, stand_in_models, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, y, truth = noisy
     pd.DataFrame({"embedding": list(X), "label": y}).to_parquet("data.parquet")
+    texts = [f"topic{label} word{row % 50}" for row, label in enumerate(truth)]
+    pd.DataFrame({"text": texts, "label": y}).to_csv("tickets.csv", index=False)
     names = {"X": X, "y": y.copy(), "true_labels": truth, "ask": lambda rows: truth[rows]}
     run_examples(ROOT / "README.md", names)
     assert isinstance(names["found"], annreg.LabelIssues)
     assert (names["found"].labels == truth).mean() > 0.99
-    assert (pd.read_csv("findings.csv").cleaned == truth).mean() > 0.99
+    assert (pd.read_parquet("fixed.parquet").label == truth).mean() > 0.99
 
 
 def test_the_papers_figures(tmp_path, monkeypatch):

@@ -153,6 +153,15 @@ def test_pandas_types_survive(suffix):
     assert out.key.tolist() == [key for key in range(100, 400, 2) if key != 118]
 
 
+def test_pythons_nan_in_a_json_line_is_a_missing_value():
+    records = [record | {"score": np.nan} for record in TABLE.to_pylist()]
+    records[0]["label"] = np.nan
+    Path("in.jsonl").write_text("\n".join(map(json.dumps, records)))
+    clean("in.jsonl", "--corrected", "out.jsonl")
+    records[5]["label"] = NAMES[TRUTH[5]]
+    assert Path("out.jsonl").read_text() == "\n".join(map(json.dumps, records))
+
+
 def test_reviewed_only_leaves_the_suggestions_out():
     write_jsonl(TABLE, "in.jsonl")
     clean("in.jsonl", "--corrected=out.jsonl", "--reviewed-only", fox_and_drop(), "-o", "f.parquet")

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import stdtr
 
-SAMPLED_ROWS, NEAREST = 12_000, 10  # So many pairs show an excess of a percent.
+SAMPLED_PAIRS = 150_000  # So many show an excess of a percent.
 N_SHUFFLES = 60
 MIN_EXPECTED_PAIRS = 5  # A scale with fewer is too coarse to standardise.
 MIN_EXCEEDING = 3  # With fewer shuffles as extreme as the data, their fraction says too little.
@@ -14,8 +14,8 @@ def order_p_value(neighbors: np.ndarray) -> float:
     well as short runs. The largest excess is compared with that of shuffled orders.
     """
     n_rows, rng = len(neighbors), np.random.default_rng(0)
-    rows = rng.choice(n_rows, min(n_rows, SAMPLED_ROWS), replace=False)
-    row, rank = np.nonzero(neighbors[rows, :NEAREST] >= 0)
+    rows = rng.choice(n_rows, min(n_rows, SAMPLED_PAIRS // neighbors.shape[1]), replace=False)
+    row, rank = np.nonzero(neighbors[rows] >= 0)
     positions, ends = np.unique([rows[row], neighbors[rows[row], rank]], return_inverse=True)
     positions, ends = positions.astype(np.float32), ends.reshape(2, -1)
 
@@ -29,8 +29,12 @@ def order_p_value(neighbors: np.ndarray) -> float:
     if not is_usable.any():
         return 1.0
     roots = np.sqrt(counts[:, is_usable])  # These are nearly normal, even for small counts.
-    largest = ((roots - roots[1:].mean(axis=0)) / roots[1:].std(axis=0, ddof=1)).max(axis=1)
-    n_exceeding = np.count_nonzero(largest[1:] >= largest[0])
-    by_shuffles = (n_exceeding + 1) / (N_SHUFFLES + 1)
-    by_tail = is_usable.sum() * stdtr(N_SHUFFLES - 1, -largest[0])
-    return float(by_shuffles if n_exceeding >= MIN_EXCEEDING else min(by_tail, 1))
+
+    def largest_excess(standard: np.ndarray) -> np.ndarray:
+        return ((roots - standard.mean(axis=0)) / standard.std(axis=0, ddof=1)).max(axis=1)
+
+    excess = largest_excess(roots)  # The data's own order is one of the sample, as chance would be.
+    if (n_exceeding := np.count_nonzero(excess[1:] >= excess[0])) >= MIN_EXCEEDING:
+        return float((n_exceeding + 1) / (N_SHUFFLES + 1))
+    tail = stdtr(N_SHUFFLES - 1, -largest_excess(roots[1:])[0])
+    return float(min(is_usable.sum() * tail, 1))

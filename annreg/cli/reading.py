@@ -1,6 +1,7 @@
 """From a command's arguments to its data and decisions."""
 
 import logging
+import os
 from argparse import Namespace
 from dataclasses import replace
 from functools import partial
@@ -38,6 +39,7 @@ def _text_options(arguments: Namespace) -> TextOptions:
 
 
 def _embed(arguments: Namespace, items: list[Any], is_image: bool) -> Embedded:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # It warns of weights that go unused.
     folder = cache_folder() if arguments.cache else None
     runner = Options(progress=arguments.progress).runner()
     runner.workspace = _workspace(arguments)

@@ -2,13 +2,15 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from annreg.files import hugging_face, label_choice, label_studio
 from annreg.files.dataset import Data
-from annreg.files.label_studio import DROP, FINGERPRINT, GIVEN, ID, ROW
+from annreg.files.label_studio import DROP, DROP_CHOICE, FINGERPRINT, GIVEN, ID, ROW
 from annreg.files.names import LABEL, plain
 from annreg.files.source import Source
 from annreg.files.writers import FILE_SUFFIXES
@@ -53,63 +55,64 @@ class _Table:
         return [text or None for text in texts]
 
 
+def _as_spelled_in(known: Container[str | None], text: str | None) -> str | None:
+    """A gap in a column of whole numbers makes pandas write 3 as 3.0."""
+    whole = text and text.removesuffix(".0")
+    return whole if text not in known and whole in known else text
+
+
 def _rows(table: _Table, data: Data, spelling: Spelling) -> tuple[str, list[int | None]]:
     """The column that says which row each line is about, and those rows."""
     id_name = table.find(data.names.get("id"), "id") if spelling.ids is not None else None
     if (name := table.find(ROW) or id_name or table.find("row")) is None:
         wanted = repr(data.names["id"]) if "id" in data.names else "'row', as the data has no ids"
         raise ValueError(f"{table.path} needs a column {wanted}. It has {listing(table.names)}.")
-    keys = (
-        spelled(spelling.ids, slice(None)) if name == id_name else map(str, range(spelling.n_rows))
-    )
-    texts, row_of, counts = table.texts(name), {}, Counter[str | None]()
-    wanted_keys = set(texts) - {None}
-    for row, key in enumerate(keys):
-        if key in wanted_keys:
-            row_of[key], counts[key] = row, counts[key] + 1
+    everything = np.arange(spelling.n_rows)
+    keys = spelled(spelling.ids if name == id_name else everything, everything)
+    counts, row_of = Counter(keys), dict(zip(keys, everything.tolist(), strict=True))
+    texts = [_as_spelled_in(counts, text) for text in table.texts(name)]
     if odd := [text for text in texts if text is not None and counts[text] != 1]:
         cause = "several rows" if counts[odd[0]] else "no row"
         raise ValueError(
             f"{table.path} does not fit this data, which has {cause} with {name} {odd[0]!r}."
         )
-    return name, [row_of.get(text) for text in texts]
+    return name, [None if text is None else row_of[text] for text in texts]
+
+
+def _labels(table: _Table, key: str, data: Data, spelling: Spelling) -> list[str | None]:
+    others = [name for name in table.names if name != key]
+    name = table.find(data.label_name, LABEL) or (others[0] if len(others) == 1 else None)
+    if name is None:
+        raise ValueError(f"{table.path} needs a column 'label'. It has {listing(table.names)}.")
+    known: dict[str | None, str | None] = {spelling.labels.marker: None, None: None}
+    known.update([*spelling.names_by_number.items(), *((text, text) for text in spelling.classes)])
+    return [known.get(_as_spelled_in(known, text), text) for text in table.texts(name)]
 
 
 def _from_table(table: _Table, data: Data, spelling: Spelling) -> Decisions:
     """A line without a label decides nothing."""
     key, rows = _rows(table, data, spelling)
-    others = [name for name in table.names if name != key]
-    if (
-        name := table.find(data.label_name, LABEL) or (others[0] if len(others) == 1 else None)
-    ) is None:
-        raise ValueError(f"{table.path} needs a column 'label'. It has {listing(table.names)}.")
-
-    def optional(wanted: str) -> list[str | None]:
-        found = (
-            table.find(wanted)
-            if table.find(ROW) or (wanted == DROP and table.path.suffix == ".json")
-            else None
-        )
-        return table.texts(found) if found else [None] * len(rows)
-
-    entries, fingerprints = [], set(optional(FINGERPRINT)) - {None}
-    lines = zip(rows, table.texts(name), optional(DROP), optional(ID), optional(GIVEN), strict=True)
-    for row, label, is_dropped, id_, given in lines:
+    drops, ids, givens, fingerprints = (
+        table.texts(name) if name in table.names else [None] * len(rows)
+        for name in (DROP, ID, GIVEN, FINGERPRINT)
+    )
+    entries = []
+    for row, label, drop, id_, given in zip(
+        rows, _labels(table, key, data, spelling), drops, ids, givens, strict=True
+    ):
         if label is not None and row is None:
             raise ValueError(f"{table.path} has the label {label!r} on a line without {key}.")
-        if label not in spelling.codes:
-            label = (
-                None
-                if label == spelling.labels.marker
-                else spelling.names_by_number.get(label or "", label)
-            )
-        if row is not None and (is_dropped or label is not None):
+        if row is not None and (drop == DROP_CHOICE or label is not None):
             entry = {"row": row, "id": id_, "given": given or spelling.given([row])[0]}
-            entries.append(entry | ({"dropped": True} if is_dropped else {"label": label}))
+            entries.append(entry | ({"dropped": True} if drop == DROP_CHOICE else {"label": label}))
+    # Only annreg's own tasks have fingerprints. Other lines are matched by their ids.
+    foreign = set(fingerprints) - {None, spelling.fingerprint}
+    document = (
+        header(spelling)
+        | {"decisions": entries}
+        | ({"fingerprint": foreign.pop()} if foreign else {})
+    )
     n_classes = len(spelling.classes)
-    # Rows that were matched by their ids need no fingerprint.
-    fingerprint = min(fingerprints - {spelling.fingerprint}, default=spelling.fingerprint, key=str)
-    document = header(spelling) | {"fingerprint": fingerprint, "decisions": entries}
     decisions = decisions_of(table.path, iter([document]), spelling, {})
     if new := spelling.classes[n_classes:]:
         logger.warning(

@@ -3,6 +3,7 @@
 import json
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -56,22 +57,41 @@ def _first_bad_line(numbered: list[tuple[int, str]]) -> int:
     return numbered[bisect_left(range(len(numbered) - 1), True, key=is_spoilt)][0]
 
 
+def _as_strict_json(path: Path, number: int, line: str) -> str:
+    """Python writes a missing number as NaN, which Arrow refuses."""
+    try:
+        return json.dumps(json.loads(line, parse_constant=lambda _: None)) + "\n"
+    except (ValueError, RecursionError) as error:
+        raise _unreadable(path, number, getattr(error, "msg", str(error))) from None
+
+
+def _unreadable(path: Path, number: int, cause: str) -> ValueError:
+    return ValueError(
+        f"Cannot read line {number} of {path}: {cause.rstrip('.')}. Each line must hold one JSON "
+        "object, and each key one type of value."
+    )
+
+
+def _piece(path: Path, numbered: list[tuple[int, str]]) -> pa.Table:
+    with suppress(pa.ArrowException):
+        return _parse([line for _, line in numbered])
+    numbered = [(number, _as_strict_json(path, number, line)) for number, line in numbered]
+    try:
+        return _parse([line for _, line in numbered])
+    except pa.ArrowException as error:
+        cause = str(error).removeprefix("JSON parse error: ").partition(" in row ")[0]
+        raise _unreadable(path, _first_bad_line(numbered), cause) from None
+
+
 def _pieces(path: Path, options: TextOptions) -> Iterator[pa.Table]:
     n_lines = 0
     with open_text(path, options) as file:
         while lines := file.readlines(PIECE_CHARACTERS):
-            numbered = [
+            if numbered := [
                 each for each in enumerate(lines, n_lines + 1) if each[1].strip(JSON_SPACES)
-            ]
+            ]:
+                yield _piece(path, numbered)
             n_lines += len(lines)
-            try:
-                yield from [_parse([line for _, line in numbered])] if numbered else []
-            except pa.ArrowException as error:
-                cause = str(error).removeprefix("JSON parse error: ").partition(" in row ")[0]
-                raise ValueError(
-                    f"Cannot read line {_first_bad_line(numbered)} of {path}: {cause.rstrip('.')}. "
-                    "Each line must hold one object, and each key one type of value."
-                ) from None
 
 
 def _rewrite(source: Source, options: TextOptions, change: Relabelling, out: BinaryIO) -> None:

@@ -19,6 +19,8 @@ from annreg.version import __version__
 # Keys of a task's data. Flat exports have an "id" of their own, which would overwrite a plain one.
 ROW, ID, GIVEN, FINGERPRINT = "annreg_row", "annreg_id", "annreg_given", "annreg_fingerprint"
 LABEL, DROP = "label", "drop"  # the names of the two controls
+DROP_CHOICE = "Drop this row"
+IMAGE_WIDTH = "320px"  # The choices then fit below it.
 MAX_INLINE_CLASSES = 12  # More go into a list that can be searched.
 
 
@@ -29,14 +31,18 @@ def config_path(tasks_path: Path) -> Path:
 def _config(classes: list[str], has_images: bool) -> bytes:
     view, target = ElementTree.Element("View"), "image" if has_images else "text"
     if has_images:
-        ElementTree.SubElement(view, "Image", name="image", value="$image", maxWidth=f"{LARGE}px")
+        ElementTree.SubElement(view, "Image", name="image", value="$image", maxWidth=IMAGE_WIDTH)
     ElementTree.SubElement(view, "Text", name="text", value="$text")
     layout = "inline" if len(classes) <= MAX_INLINE_CLASSES else "select"
     choices = ElementTree.SubElement(view, "Choices", name=LABEL, toName=target, layout=layout)
     for name in classes:
-        ElementTree.SubElement(choices, "Choice", value=name)
+        # In a value, $ would name a key of the task. The alias is what an answer holds.
+        shown = name.replace("$", "\N{FULLWIDTH DOLLAR SIGN}")
+        ElementTree.SubElement(
+            choices, "Choice", {"alias": name} if shown != name else {}, value=shown
+        )
     drop = ElementTree.SubElement(view, "Choices", name=DROP, toName=target)
-    ElementTree.SubElement(drop, "Choice", value="Drop this row")
+    ElementTree.SubElement(drop, "Choice", value=DROP_CHOICE)
     ElementTree.indent(view)
     return ElementTree.tostring(view, "utf-8")
 
@@ -91,7 +97,7 @@ def _flattened(task: dict[str, Any]) -> dict[str, Any]:
     ranked = votes.most_common(2)
     is_clear = len(ranked) == 1 or (len(ranked) == 2 and ranked[0][1] > ranked[1][1])
     is_dropped, label = ranked[0][0] if is_clear else (False, None)
-    return task["data"] | {LABEL: label, DROP: is_dropped or None}
+    return task["data"] | {LABEL: label, DROP: DROP_CHOICE if is_dropped else None}
 
 
 def read_export(path: Path) -> dict[str, np.ndarray]:
