@@ -8,11 +8,15 @@ from annreg.version import __version__ as __version__
 # Loaded on first use, so that `annreg --help` and small scripts import only what they need.
 _HOMES = {
     "Accuracy": "accuracy",
+    "AnnotatorIssues": "results.annotator_issues",
     "Effort": "inputs.options",
     "KernelClassifier": "estimators",
     "LabelCleaner": "estimators",
     "LabelIssues": "results.issues",
+    "MultiLabelIssues": "results.multilabel_issues",
     "Posterior": "results.posterior",
+    "RegressionIssues": "results.regression_issues",
+    "SingleLabelIssues": "results.single_label_issues",
     "check_accuracy": "api",
     "embed": "embedding.vectors",
     "find_label_issues": "api",
@@ -30,9 +34,13 @@ if TYPE_CHECKING:
     from annreg.estimators import KernelClassifier as KernelClassifier
     from annreg.estimators import LabelCleaner as LabelCleaner
     from annreg.inputs.options import Effort as Effort
+    from annreg.results.annotator_issues import AnnotatorIssues as AnnotatorIssues
     from annreg.results.issues import LabelIssues as LabelIssues
     from annreg.results.loading import load as load
+    from annreg.results.multilabel_issues import MultiLabelIssues as MultiLabelIssues
     from annreg.results.posterior import Posterior as Posterior
+    from annreg.results.regression_issues import RegressionIssues as RegressionIssues
+    from annreg.results.single_label_issues import SingleLabelIssues as SingleLabelIssues
 
 
 def __getattr__(name: str) -> Any:

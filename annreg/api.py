@@ -3,25 +3,34 @@
 import os
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
 from annreg import defaults
 from annreg.accuracy import Accuracy
+from annreg.audit.duplicates import duplicate_groups
+from annreg.audit.outliers import OutlierScale
 from annreg.checking.fitted import Fitted, for_new_rows
-from annreg.cleaning.findings import examine
+from annreg.cleaning.findings import Findings, examine_classes
+from annreg.cleaning.tasks import examine_targets
 from annreg.engines.sums import KernelSums
-from annreg.inputs.arguments import read_inputs
+from annreg.inputs.arguments import Inputs, read_inputs
 from annreg.inputs.columns import as_mask
 from annreg.inputs.labels import Labels
 from annreg.inputs.options import Effort, Options, check_count, check_threshold
 from annreg.inputs.pred_probs import as_pred_probs
+from annreg.inputs.tasks import recognise_task
 from annreg.learning.state import ReviewState
 from annreg.planning.plan import Plan, make_plan
 from annreg.planning.verification import verify
+from annreg.results.annotator_issues import AnnotatorIssues
 from annreg.results.issues import LabelIssues
+from annreg.results.kinds import RESULTS
+from annreg.results.multilabel_issues import MultiLabelIssues
 from annreg.results.posterior import Posterior
+from annreg.results.regression_issues import RegressionIssues
+from annreg.results.single_label_issues import SingleLabelIssues
 
 
 def _posterior(plan: Plan, labels: Labels, sums: KernelSums) -> Posterior:
@@ -112,6 +121,7 @@ def check_accuracy(
     n_rows: int = defaults.CHECKED_ROWS,
     *,
     for_cleaning: bool = False,
+    task: str = defaults.TASK,
     groups: Any = None,
     sample_weight: Any = None,
     **options: Any,
@@ -128,21 +138,44 @@ def check_accuracy(
     for_cleaning : bool
         Measure the plan of :func:`find_label_issues` instead: with its default metric, with copies
         of a row kept apart, and with ``"auto"`` as it resolves there, which may be exact sums.
+    task : str
+        As for :func:`find_label_issues`. Any task but classes is measured ``for_cleaning``.
     """
     check_count("n_rows", n_rows)
+    task = recognise_task(y) if task == "auto" else task
+    for_cleaning = for_cleaning or task != "classes"
     options.setdefault("metric", defaults.CLEANING_METRIC if for_cleaning else defaults.METRIC)
     chosen = Options(**options)
     if chosen.method == "auto" and chosen.index is None and not for_cleaning:
         chosen = replace(chosen, method="approx")
     with chosen.runner() as runner:
-        inputs = read_inputs(X, y, groups, sample_weight, chosen, runner)
+        inputs = read_inputs(X, y, groups, sample_weight, chosen, runner, task)
         return verify(make_plan(inputs, chosen, runner, for_cleaning=for_cleaning), n_rows, runner)
 
 
+@overload
+def find_label_issues(
+    X: Any, y: Any, *, task: Literal["auto", "classes"] = ..., **options: Any
+) -> SingleLabelIssues: ...
+@overload
+def find_label_issues(
+    X: Any, y: Any, *, task: Literal["annotators"], **options: Any
+) -> AnnotatorIssues: ...
+@overload
+def find_label_issues(
+    X: Any, y: Any, *, task: Literal["multilabel"], **options: Any
+) -> MultiLabelIssues: ...
+@overload
+def find_label_issues(
+    X: Any, y: Any, *, task: Literal["regression"], **options: Any
+) -> RegressionIssues: ...
+@overload
+def find_label_issues(X: Any, y: Any, *, task: str, **options: Any) -> LabelIssues: ...
 def find_label_issues(
     X: Any,
     y: Any,
     *,
+    task: str = defaults.TASK,
     trusted: Any = None,
     pred_probs: Any = None,
     threshold: float = defaults.THRESHOLD,
@@ -156,11 +189,15 @@ def find_label_issues(
 
     Parameters
     ----------
+    task : "auto", "classes", "annotators", "multilabel" or "regression"
+        What y holds: one class a row, or one-hot rows; rows × annotators, or a long table of row,
+        annotator and label; a 0/1 matrix, or a list of labels a row; or numbers. "auto" raises an
+        error that names the choices, if y can be read in two ways.
     trusted : mask of shape (rows,), optional
         Labels that have been verified. They vote, teach the classes, and are never flagged.
     pred_probs : array-like of shape (rows, classes), optional
         A model's out-of-fold probabilities, with the classes in sorted order or as column names.
-        They count as far as they help to predict the labels.
+        They count as far as they help to predict the labels. Only for classes and annotators.
     threshold : float
         Rows whose error probability exceeds it are flagged.
     metric : str
@@ -175,43 +212,56 @@ def find_label_issues(
     chosen = Options(metric=metric, copy_distance=copy_distance, **options)
     with chosen.runner() as runner:
         inputs = read_inputs(
-            X, y, groups, sample_weight, chosen, runner, trusted=trusted, pred_probs=pred_probs
+            X,
+            y,
+            groups,
+            sample_weight,
+            chosen,
+            runner,
+            task,
+            trusted=trusted,
+            pred_probs=pred_probs,
         )
+        labels = inputs.given.labels
         trusted = as_mask(trusted, "trusted", len(inputs.raw)) & (inputs.labels.codes >= 0)
-        pred_probs = None if pred_probs is None else as_pred_probs(pred_probs, inputs.labels)
+        pred_probs = None if pred_probs is None else as_pred_probs(pred_probs, inputs.given)
         plan = make_plan(inputs, chosen, runner, for_cleaning=True)
-        findings = examine(
-            plan.engine, trusted, plan.blank_rows, pred_probs, threshold, plan.seed, runner
-        )
+        known = plan.engine, labels, trusted, plan.blank_rows, pred_probs
+        if labels.task == "classes":
+            findings = examine_classes(*known, threshold, plan.seed, runner)
+        else:
+            findings = examine_targets(*known, plan.seed, runner)
     for warning in findings.warnings:
         warnings.warn(warning, stacklevel=2)
+    found = _issues(plan, inputs, findings, trusted, threshold, chosen)
+    return found.with_reviews([], []) if trusted.any() and labels.task == "classes" else found
 
-    state = ReviewState(
-        inputs.labels,
-        first=findings.verdicts,
-        verdicts=findings.verdicts,
-        trusted=trusted,
-        blank_rows=plan.blank_rows,
-        duplicate_group=findings.duplicate_group,
-        duplicate_conflict=findings.duplicate_conflict,
-        seed=plan.seed,
-    )
-    fitted = Fitted(
-        plan.data.metadata.vote.astype(np.float32),
-        for_new_rows(findings.model) if findings.model else None,
-        plan.engine.partition,
-        copy_distance,
-    )
-    found = LabelIssues(
+
+def _issues(
+    plan: Plan,
+    inputs: Inputs,
+    findings: Findings,
+    trusted: np.ndarray,
+    threshold: float,
+    options: Options,
+) -> LabelIssues:
+    labels, verdicts, details = findings.labels, findings.verdicts, findings.details
+    copies = duplicate_groups(plan.data.metadata._replace(label=labels.codes))
+    state = ReviewState(labels, verdicts, verdicts, trusted, plan.blank_rows, *copies, plan.seed)
+    if labels.task == "classes":
+        model = for_new_rows(findings.model) if findings.model else None
+        vote = plan.data.metadata.vote.astype(np.float32)
+        details = {"fitted": Fitted(vote, model, plan.engine.partition, options.copy_distance)}
+    outlier_score = OutlierScale.fit(findings.sums).scores(findings.sums)
+    found = RESULTS[labels.task](
         _posterior(plan, inputs.labels, findings.sums),
         state,
-        is_issue=findings.verdicts.error_probability > threshold,
+        is_issue=verdicts.error_probability > threshold,
         threshold=threshold,
-        outlier_score=findings.outlier_score,
+        outlier_score=outlier_score,
         index=inputs.index,
         fingerprint=plan.summary.fingerprint,
         warnings=findings.warnings,
-        fitted=fitted,
+        **details,
     )
-    found = replace(found, features=found.features_for(inputs.raw, chosen.resources()))
-    return found.with_reviews([], []) if trusted.any() else found
+    return replace(found, features=found.features_for(inputs.raw, options.resources()))

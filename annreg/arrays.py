@@ -17,6 +17,13 @@ def rows_to_csr(
     return scipy.sparse.csr_array((values[keep], columns[keep], starts), (len(values), n_columns))
 
 
+def sum_by_row(values: np.ndarray, row: np.ndarray, n_rows: int) -> np.ndarray:
+    """Adds up the rows of ``values`` that have the same ``row``, which is sorted."""
+    starts = np.append(0, np.cumsum(np.bincount(row, minlength=n_rows)))
+    members = np.ones(len(row), np.float32), np.arange(len(row)), starts
+    return scipy.sparse.csr_array(members, (n_rows, len(row))) @ values
+
+
 def dense_probabilities(
     proba: np.ndarray, columns: np.ndarray, n_classes: int, what: str, instead: str
 ) -> np.ndarray:

@@ -14,14 +14,14 @@ from annreg import defaults
 from annreg.api import find_label_issues
 from annreg.arrays import dense_probabilities
 from annreg.engines.sums import KernelSums
-from annreg.inputs.arguments import read_inputs
+from annreg.inputs.arguments import read_given, read_inputs
 from annreg.inputs.containers import is_extension_number, is_frame, is_pandas, is_tensor, unboxed
 from annreg.inputs.features import as_matrix
 from annreg.inputs.labels import Labels
 from annreg.inputs.options import Effort, Options, check_choice
 from annreg.inputs.reading import summarize
 from annreg.planning.plan import make_plan
-from annreg.results.issues import LabelIssues
+from annreg.results.single_label_issues import SingleLabelIssues
 
 # Importing it adds fit_resample to the methods that scikit-learn routes metadata to. Only classes
 # that are defined after that get set_fit_resample_request.
@@ -201,10 +201,17 @@ class LabelCleaner(_KernelEstimator):
         options = self.get_params()
         check_choice("strategy", options.pop("strategy"), ("remove", "relabel"))
         y, X = _checked_target(self, y), _checked_features(self, X, reset=True)
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        _require_classes(read_given(y, None, n_rows, None, self.unlabelled).labels)
         found = find_label_issues(
-            X, y, sample_weight=sample_weight, groups=groups, trusted=trusted, **options
+            X,
+            y,
+            task="classes",
+            sample_weight=sample_weight,
+            groups=groups,
+            trusted=trusted,
+            **options,
         )
-        _require_classes(found.posterior.given)
         self.issues_ = found
         self.sample_indices_ = np.flatnonzero(~found.is_issue | (self.strategy == "relabel"))
         return self
@@ -223,6 +230,6 @@ def _take(data: Any, rows: np.ndarray) -> Any:
     return _safe_indexing(data.tocsr() if hasattr(data, "tocsr") else data, rows)
 
 
-def _relabelled(y: Any, found: LabelIssues) -> Any:
+def _relabelled(y: Any, found: SingleLabelIssues) -> Any:
     cleaned = _take(y, found.rows_labelled_as(found.is_issue))
     return cleaned.set_axis(y.index) if is_pandas(y) else cleaned

@@ -8,6 +8,7 @@ import scipy.sparse
 
 from annreg.api import check_accuracy
 from annreg.inputs.options import Effort
+from annreg.results.class_issues import ClassIssues
 from annreg.results.issues import LabelIssues
 
 HISTOGRAM_BINS, LONGEST_NAME = 40, 24  # What fits on a figure of the default size.
@@ -41,7 +42,7 @@ def score_distribution(found: LabelIssues, ax: Any = None) -> Any:
     return ax
 
 
-def noise_matrix(found: LabelIssues, ax: Any = None, max_classes: int = 25) -> Any:
+def noise_matrix(found: ClassIssues, ax: Any = None, max_classes: int = 25) -> Any:
     """How often each true class gets each wrong label, for the classes most involved."""
     ax, matrix = _axes(ax), scipy.sparse.csr_array(found.noise_matrix)
     wrong = matrix - scipy.sparse.diags_array(matrix.diagonal())

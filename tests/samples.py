@@ -36,3 +36,46 @@ def oracle(X, y, sigma, groups=None, weights=1.0):
 
 def errors(proba, reference):
     return np.abs(proba - reference).sum(axis=1) / 2
+
+
+def crowd(truth, accuracies=(0.9, 0.7, 0.6, 0.3), answered=0.7, seed=0):
+    """rows × annotators, with NaN for no answer. Every row has the last one's."""
+    rng = np.random.default_rng(seed)
+    votes = np.column_stack(
+        [spoil(truth, 1 - each, seed + at) for at, each in enumerate(accuracies, 1)]
+    )
+    is_answer = rng.random(votes.shape) < answered
+    is_answer[:, -1] = True
+    return np.where(is_answer, votes, np.nan)
+
+
+def tagged(n_rows, n_labels=6, rate=0.1, seed=0):
+    """X, a 0/1 matrix in which some rows have one entry flipped, and the true one."""
+    rng = np.random.default_rng(seed)
+    truth = (rng.random((n_rows, n_labels)) < 2 / n_labels).astype(np.int8)
+    X = truth @ rng.normal(size=(n_labels, 24)) + 0.6 * rng.normal(size=(n_rows, 24))
+    marks, rows = truth.copy(), np.flatnonzero(rng.random(n_rows) < rate)
+    marks[rows, rng.integers(n_labels, size=len(rows))] ^= 1
+    return X.astype(np.float32), marks, truth
+
+
+def measured(n_rows, rate=0.05, seed=0):
+    """X, targets of which some are far off, and the true ones. Their spread grows with X[:, 1]."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-2, 2, (n_rows, 3))
+    truth = (
+        np.sin(2 * X[:, 0]) + X[:, 2] + 0.1 * np.exp(X[:, 1] / 2) * rng.normal(size=n_rows)
+    ).round(3)
+    shifts = rng.choice([-3, -2, 2, 3], n_rows) * (rng.random(n_rows) < rate)
+    return X, truth + shifts, truth
+
+
+def of_task(task, n_rows=600):
+    """X, y and the truth."""
+    if task == "annotators":
+        X, truth = blobs(n_rows, separation=0.6)
+        return X, crowd(truth), truth
+    return (tagged if task == "multilabel" else measured)(n_rows)
+
+
+TASKS = "annotators", "multilabel", "regression"

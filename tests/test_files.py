@@ -45,7 +45,7 @@ def read(path, labels_path=None, quotes=True, **columns):
 
 def assert_usual(data):
     assert_array_equal(data.X, X)
-    assert data.labels.to_pylist() == LABELS
+    assert data.layout.y.to_pylist() == LABELS
 
 
 def save(table, path):
@@ -80,7 +80,7 @@ def read_lines(lines, **columns):
     ],
 )
 def test_a_list_of_labels_is_aligned(lines, labels):
-    assert read_lines(lines).labels.fill_null("").to_pylist() == labels.split(",")
+    assert read_lines(lines).layout.y.fill_null("").to_pylist() == labels.split(",")
 
 
 @pytest.mark.parametrize("lines", ["y,n,n,y,y,n,", "rare,a,b,a,b,a,", "rare,a,b,a,b,a"])
@@ -97,7 +97,7 @@ def test_a_header_that_rests_on_an_empty_line_gets_a_warning():
 def test_a_number_is_a_header_of_numbers_only_when_named():
     with pytest.raises(ValueError, match=r"has 7 labels.*--label-column"):
         read_lines("0,1,0,1,1,0,1")
-    assert read_lines("0,1,0,1,1,0,1", label="0").labels.to_pylist() == list("101101")
+    assert read_lines("0,1,0,1,1,0,1", label="0").layout.y.to_pylist() == list("101101")
 
 
 @pytest.mark.parametrize("features", ["x.csv", "x.parquet"])
@@ -191,7 +191,7 @@ def test_quoted_texts_may_hold_anything(monkeypatch):
 def test_a_doubtful_label_column_is_a_question(table):
     with pytest.raises(ValueError, match="--label-column"):
         read(save(table, "data.csv"))
-    assert read("data.csv", label="species").labels.to_pylist() == LABELS
+    assert read("data.csv", label="species").layout.y.to_pylist() == LABELS
 
 
 def test_y_is_the_label_where_nothing_speaks_against_it():
@@ -251,7 +251,7 @@ def test_a_part_whose_columns_differ_is_named(odd):
 def test_partitions_keep_their_spelling(folders, labels):
     for folder in folders:
         save(FEATURES[:1], f"parts/label={folder}/0.parquet")
-    assert sorted(read("parts").labels.to_pylist(), key=str) == sorted(labels, key=str)
+    assert sorted(read("parts").layout.y.to_pylist(), key=str) == sorted(labels, key=str)
 
 
 VECTOR_COLUMNS = {

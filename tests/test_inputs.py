@@ -9,7 +9,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from annreg import KernelClassifier, find_label_issues, loo_posterior
-from tests.samples import blobs, oracle, spoil
+from tests.samples import TASKS, blobs, oracle, spoil
 
 X, y = blobs(60, 4, 3)
 X = np.abs(X * 10).round()
@@ -164,8 +164,8 @@ def test_scale_does_not_change_the_verdicts(noisy, found, scale):
         ({"X": pl.Series([[1.0]] * 59 + [None])}, "No vector in row 59"),
         ({"X": pd.DataFrame(X).assign(name="x")}, "Column 'name'"),
         ({"y": y[1:]}, "60 rows but y has 59"),
-        ({"y": np.eye(3)[y]}, "multi-label"),
-        ({"y": [[0, 1]] + [[1]] * 59}, "multi-label"),
+        ({"y": np.ones((60, 3))}, "task"),
+        ({"y": [[0, 1]] * 60, "task": "regression"}, "must be 1-D"),
         ({"y": [None] * 60}, "Every label"),
         ({"X": pd.DataFrame(X), "y": pd.Series(y)[::-1]}, "different pandas indexes"),
         ({"groups": [0] * 60}, "one group"),
@@ -195,3 +195,19 @@ def test_reviews_of_degenerate_data(case):
         assert 0 <= found.noise_rate <= 1
         assert 0 <= found.expected_wrong <= len(found)
         assert "reviewed" in str(found)
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("case", DEGENERATE)
+def test_other_tasks_on_degenerate_data(case, task):
+    X, y = DEGENERATE[case]
+    codes = np.unique(np.asarray(y).astype(str), return_inverse=True)[1]
+    y = {
+        "annotators": np.c_[codes, codes[::-1]],
+        "multilabel": np.c_[codes % 2, codes < 2],
+        "regression": codes / 7,
+    }[task]
+    found = find_label_issues(X, y, task=task)
+    assert ((found.error_probability >= 0) & (found.error_probability <= 1)).all()
+    reviewed = found.with_reviews(rows := found.to_review(12), found.labels[rows])
+    assert len(reviewed.to_frame()) == len(y) and str(reviewed)

@@ -8,11 +8,12 @@ from numpy.testing import assert_allclose
 
 from annreg.audit.outliers import OutlierModel
 from annreg.cleaning.evidence import Classifiers, Queries, count_folds
-from annreg.cleaning.findings import examine
+from annreg.cleaning.findings import examine_classes
 from annreg.cleaning.folds import Folds
 from annreg.cleaning.score import Scorer
 from annreg.inputs.arguments import read_inputs
 from annreg.inputs.dataset import RowMetadata
+from annreg.inputs.labels import as_labels
 from annreg.inputs.options import Options
 from annreg.planning.plan import make_plan
 
@@ -45,7 +46,9 @@ def test_a_rows_own_label_is_no_part_of_the_evidence_about_it(noisy, runner):
 def test_scores_rows_that_it_was_not_fitted_on(noisy, runner):
     X, y, truth = noisy
     engine = engine_for(X[:1000], y[:1000], runner)
-    findings = examine(engine, np.zeros(1000, bool), NO_ROWS, None, 0.5, 0, runner)
+    findings = examine_classes(
+        engine, as_labels(y[:1000], 1000, None), np.zeros(1000, bool), NO_ROWS, None, 0.5, 0, runner
+    )
     model = pickle.loads(pickle.dumps(findings.model))
 
     new = engine.problem.data.new_points(X[1000:], y[1000:].astype(np.int32))

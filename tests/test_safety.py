@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist
 from sklearn.datasets import load_digits
 
 import annreg
-from annreg import find_label_issues
+from annreg import LabelCleaner, find_label_issues, loo_posterior
 from annreg.audit.outliers import OutlierModel
 from annreg.cli.main import main
 from benchmarks.synthetic import clean_but_hard
@@ -114,8 +114,11 @@ def test_minus_one_is_a_class_among_signed_labels(names):
 
 @pytest.mark.parametrize("box", [np.array, lambda y: y.round(2).astype(str), pd.Series])
 def test_measurements_are_not_classes(noisy, box):
-    with pytest.raises(ValueError, match="continuous"):
-        find_label_issues(noisy[0], box(noisy[0][:, 0]))
+    X, y = noisy[0], box(noisy[0][:, 0])
+    assert find_label_issues(X, y).task == "regression"
+    for needs_classes in loo_posterior, LabelCleaner().fit:
+        with pytest.raises(ValueError, match="continuous"):
+            needs_classes(X, y)
 
 
 def test_rows_of_zeros_are_named_and_left_alone(noisy, found):

@@ -20,14 +20,18 @@ from annreg.runtime.runner import Runner
 TRAINING_ROWS = 60_000  # More no longer improve classifiers of this size.
 TRAINING_ROWS_PER_CLASS = 50  # Enough for a class mean.
 BLOCK_ROWS = 2048
-MIN_CLASS_WEIGHT = 1e-3  # for a class that lies wholly in the fold that is left out
+MIN_WEIGHT = 1e-3  # for a class, or all rows, that lie wholly in the fold that is left out
 SCORE_ALL_CLASSES = 1000  # Up to here, one matrix product beats gathering each row's candidates.
 
 
 class Moments(NamedTuple):
+    """Weighted sums over rows. A target's columns are the classes."""
+
     gram: np.ndarray
     class_sums: np.ndarray  # class × feature
     class_weights: np.ndarray
+    feature_sums: np.ndarray
+    weight: np.ndarray
 
 
 class LinearFit(NamedTuple):
@@ -53,6 +57,7 @@ class TrainingSample:
     weights: np.ndarray
     fold: np.ndarray  # of each of these rows
     n_folds: int
+    targets: np.ndarray | scipy.sparse.csr_array  # row × class
 
     @classmethod
     def draw(
@@ -70,9 +75,9 @@ class TrainingSample:
         weights = data.metadata.vote[rows] / sampling_rate.clip(max=1)[label[is_drawn]]
         # The penalties assume that a distinct row weighs about 1.
         weights *= len(np.unique(data.metadata.copy[rows])) / weights.sum()
-        return cls(
-            data, features, rows, weights.astype(np.float32), folds.of_row[rows], folds.n_folds
-        )
+        targets = data.targets_of(rows).matrix(data.n_classes)
+        fold = folds.of_row[rows]
+        return cls(data, features, rows, weights.astype(np.float32), fold, folds.n_folds, targets)
 
     def cross_fit(
         self,
@@ -88,26 +93,20 @@ class TrainingSample:
         ]
 
         def fit_without(own: Moments) -> LinearFit:
-            gram, sums, weights = (total - part for total, part in zip(totals, own, strict=True))
-            fit = solve(Moments(gram, sums, np.maximum(weights, MIN_CLASS_WEIGHT)))
+            fit = solve(Moments(*(total - part for total, part in zip(totals, own, strict=True))))
             return LinearFit(*(np.ascontiguousarray(values, np.float32) for values in fit))
 
         return list(runner.map(fit_without, by_fold))
 
     def _moments(self, features_of: Callable[[np.ndarray], np.ndarray], fold: int) -> Moments:
-        n_features, n_classes = features_of(self.rows[:1]).shape[1], self.data.n_classes
-        gram, sums = (
-            np.zeros((n_features, n_features)),
-            np.zeros((n_classes, n_features), np.float32),
-        )
-        members, label = (
-            np.flatnonzero(self.fold == fold),
-            self.data.metadata.label[self.rows],
-        )
+        n_features, members = features_of(self.rows[:1]).shape[1], np.flatnonzero(self.fold == fold)
+        gram, feature_sums = np.zeros((n_features, n_features)), np.zeros(n_features)
+        sums = np.zeros((self.targets.shape[1], n_features), np.float32)
         for batch in split_rows(members, BLOCK_ROWS):
             root_weights = np.sqrt(self.weights[batch])
             block = features_of(self.rows[batch]) * root_weights[:, None]
             gram += block.T @ block
-            places = label[batch], np.arange(len(batch))
-            sums += scipy.sparse.csr_array((root_weights, places), (n_classes, len(batch))) @ block
-        return Moments(gram, sums, np.bincount(label[members], self.weights[members], n_classes))
+            feature_sums += root_weights @ block
+            sums += (self.targets[batch].T * root_weights).astype(np.float32) @ block
+        weights = self.weights[members].astype(np.float64)
+        return Moments(gram, sums, weights @ self.targets[members], feature_sums, weights.sum())

@@ -1,12 +1,13 @@
 """Linear discriminant analysis, which stays steady under heavy label noise."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
 import numpy as np
 
-from annreg.cleaning.cross_fitting import LinearFit, Moments, TrainingSample
+from annreg.cleaning.cross_fitting import MIN_WEIGHT, LinearFit, Moments, TrainingSample
 from annreg.inputs.points import Points, column_medians, squared_norms
 from annreg.runtime.blocks import strided_sample
 from annreg.runtime.runner import Runner
@@ -20,8 +21,8 @@ MIN_SHRINKAGE, MAX_SHRINKAGE = 0.05, 0.9
 MIN_VARIANCE = 1e-6  # for classes that are single points
 
 
-def solve_discriminant(moments: Moments) -> LinearFit:
-    gram, sums, class_weights = moments
+def solve_discriminant(gram: np.ndarray, sums: np.ndarray, sizes: np.ndarray) -> LinearFit:
+    class_weights = np.maximum(sizes, MIN_WEIGHT)
     n_features, total_weight = len(gram), class_weights.sum()
     means = sums / class_weights[:, None]
     covariance = (gram - sums.T @ means) / total_weight
@@ -29,6 +30,10 @@ def solve_discriminant(moments: Moments) -> LinearFit:
     sphere = max(np.trace(covariance) / n_features, MIN_VARIANCE) * np.eye(n_features)
     weights = np.linalg.solve((1 - shrinkage) * covariance + shrinkage * sphere, means.T).T
     return LinearFit(weights[:, None], -0.5 * np.vecdot(weights, means)[:, None])
+
+
+def solve(moments: Moments) -> LinearFit:
+    return solve_discriminant(moments.gram, moments.class_sums, moments.class_weights)
 
 
 def _with_lengths(points: Points) -> Points:
@@ -44,7 +49,13 @@ class Discriminant:
     fits: list[LinearFit]  # for each fold
 
     @classmethod
-    def fit(cls, training: TrainingSample, rng: np.random.Generator, runner: Runner) -> Self:
+    def fit(
+        cls,
+        training: TrainingSample,
+        rng: np.random.Generator,
+        runner: Runner,
+        solve: Callable[[Moments], LinearFit] = solve,
+    ) -> Self:
         points = training.data.points
         rows = training.rows[strided_sample(len(training.rows), SCALE_ROWS)]
         sample = _with_lengths(points).take(rows)
@@ -60,10 +71,13 @@ class Discriminant:
         scale = np.float32(min(1 / deviation, MAX_SCALE))
         unfitted = cls(centre, scale, projection, [])
         training.features.keep_if_few(unfitted, runner)
-        fits = training.cross_fit(
-            partial(training.features.of, unfitted), solve_discriminant, runner
-        )
-        return replace(unfitted, fits=fits)
+        return unfitted.refit(training, solve, runner)
+
+    def refit(
+        self, training: TrainingSample, solve: Callable[[Moments], LinearFit], runner: Runner
+    ) -> Self:
+        fits = training.cross_fit(partial(training.features.of, self), solve, runner)
+        return replace(self, fits=fits)
 
     def features(self, points: Points, rows: np.ndarray) -> np.ndarray:
         block = _with_lengths(points).take(rows)

@@ -90,7 +90,35 @@ def _candidates(
     return classes, proba, stands_for
 
 
-def _out_of_fold_scores(
+def own_and_likeliest(
+    queries: Queries, rows: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The columns of each row's targets, and then the likeliest others, as far as they go.
+
+    A place that is left empty has -1.
+    Also gives their part of the kernel sums, and which of them are the row's own.
+    """
+    own = queries.data.targets_of(rows)
+    kept, kept_proba = queries.sums.kept_classes[rows], queries.sums.proba[rows]
+    row, n_own = own.row_of_entry, int(np.diff(own.starts).max())
+    if queries.sums.is_dense:
+        columns, proba, is_own = kept, kept_proba, np.zeros(kept.shape, bool)
+        merit, place = proba.copy(), own.columns
+    else:  # An own column that was not kept comes after those that were, with no weight.
+        is_match = kept[row] == own.columns[:, None]
+        place = np.arange(len(row)) - own.starts[row] + kept.shape[1]
+        place = np.where(is_match.any(axis=1), is_match.argmax(axis=1), place)
+        spare = (0, 0), (0, n_own)
+        columns, proba = np.pad(kept, spare, constant_values=-1), np.pad(kept_proba, spare)
+        is_own, merit = np.zeros(columns.shape, bool), proba.copy()
+        merit[:, kept.shape[1] :], columns[row, place] = -1, own.columns
+    is_own[row, place], merit[row, place] = True, 1 + own.values
+    top = np.argsort(-merit, axis=1)[:, :width]
+    columns, proba, is_own = (np.take_along_axis(each, top, 1) for each in (columns, proba, is_own))
+    return columns, proba, is_own
+
+
+def out_of_fold_scores(
     classifier: Discriminant | KernelRidge,
     queries: Queries,
     rows: np.ndarray,
@@ -116,8 +144,13 @@ class Classifiers:
 
     @classmethod
     def fit(cls, fitted: Queries, rng: np.random.Generator, runner: Runner) -> Self:
-        data = fitted.data
-        training = TrainingSample.draw(data, fitted.features, fitted.folds, rng)
+        return cls.fit_to(
+            TrainingSample.draw(fitted.data, fitted.features, fitted.folds, rng), rng, runner
+        )
+
+    @classmethod
+    def fit_to(cls, training: TrainingSample, rng: np.random.Generator, runner: Runner) -> Self:
+        data = training.data
         linear = Discriminant.fit(training, rng, runner)
         curved = (
             KernelRidge.fit(training, rng, runner) if data.n_classes <= ridge.MAX_CLASSES else None
@@ -125,6 +158,12 @@ class Classifiers:
         voters = data.voters
         votes = np.bincount(data.metadata.label[voters], data.metadata.vote[voters], data.n_classes)
         return cls(linear, curved, np.log(votes / votes.mean() + FREQUENCY_FLOOR))
+
+    def refit(self, training: TrainingSample, runner: Runner) -> "Classifiers":
+        """To other targets of the same rows."""
+        linear = self.discriminant.refit(training, discriminant.solve, runner)
+        curved = self.ridge and self.ridge.refit(training, ridge.PENALTIES, runner)
+        return Classifiers(linear, curved, self.log_frequency)
 
     def evidence_in_blocks(
         self, queries: Queries, rows: np.ndarray, random_classes: np.ndarray, runner: Runner
@@ -139,9 +178,18 @@ class Classifiers:
         self, queries: Queries, rows: np.ndarray, random_classes: np.ndarray | None = None
     ) -> Evidence:
         """For fitting, ``random_classes`` stand for the classes left out (sampled softmax)."""
+        return self.evidence_for(queries, rows, *_candidates(queries, rows, random_classes))
+
+    def evidence_for(
+        self,
+        queries: Queries,
+        rows: np.ndarray,
+        candidates: np.ndarray,
+        proba: np.ndarray,
+        stands_for: np.ndarray,
+    ) -> Evidence:
         n_classes = queries.data.n_classes
-        candidates, proba, stands_for = _candidates(queries, rows, random_classes)
-        (linear,) = _out_of_fold_scores(self.discriminant, queries, rows, candidates)
+        (linear,) = out_of_fold_scores(self.discriminant, queries, rows, candidates)
         n_unbiased = N_CANDIDATES - (n_classes > N_CANDIDATES)  # The last place may be the label's.
         gaps = linear - linear[:, :n_unbiased].max(axis=1, keepdims=True)
         features = [
@@ -149,7 +197,7 @@ class Classifiers:
             LINEAR_GAP * np.arcsinh(gaps / LINEAR_GAP),
         ]
         if self.ridge:
-            light, heavy = _out_of_fold_scores(self.ridge, queries, rows, candidates)
+            light, heavy = out_of_fold_scores(self.ridge, queries, rows, candidates)
             features += [light, heavy, np.log(np.maximum(light, 0) + RIDGE_FLOOR)]
         if queries.pred_probs is not None:
             theirs = queries.pred_probs[rows[:, None], candidates].astype(np.float32)

@@ -1,11 +1,12 @@
 """From an engine to all that is found about its rows."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from annreg.audit.duplicates import duplicate_groups
-from annreg.audit.outliers import OutlierModel, OutlierScale
+from annreg.audit.outliers import OutlierModel
 from annreg.cleaning.evidence import Queries, count_folds
 from annreg.cleaning.fit import ModelSample
 from annreg.cleaning.folds import Folds
@@ -16,6 +17,7 @@ from annreg.cleaning.verdicts import Verdicts
 from annreg.defaults import THRESHOLD
 from annreg.engines.base import Engine
 from annreg.engines.sums import KernelSums
+from annreg.inputs.labels import Labels
 from annreg.runtime.runner import Runner
 
 # A missed neighbour must not become a flag, nor make an outlier of a wrong label. So rows from
@@ -26,16 +28,16 @@ SUSPECT_FRACTION, CAREFUL_EFFORT = 0.25, 3.0
 @dataclass(frozen=True)
 class Findings:
     sums: KernelSums
+    labels: Labels  # with any classes that the verdicts suggest
     verdicts: Verdicts
-    outlier_score: np.ndarray
-    duplicate_group: np.ndarray
-    duplicate_conflict: np.ndarray
-    model: CleaningModel | None  # without any pred_probs, which new rows lack; None for one class
-    warnings: list[str]
+    model: CleaningModel | None = None  # for new rows, so without pred_probs, which they lack
+    warnings: Sequence[str] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)  # the fields of its task's result
 
 
-def examine(
+def examine_classes(
     engine: Engine,
+    labels: Labels,
     trusted: np.ndarray,
     blank_rows: np.ndarray,
     pred_probs: np.ndarray | None,
@@ -61,10 +63,7 @@ def examine(
         verdicts = _verdicts(
             engine, with_pred_probs, fitted, trusted, blank_rows, threshold, runner
         )
-    outlier_score = OutlierScale.fit(sums).scores(sums)
-    return Findings(
-        sums, verdicts, outlier_score, *duplicate_groups(data.metadata), model, warnings
-    )
+    return Findings(sums, labels, verdicts, model, warnings)
 
 
 def _verdicts(

@@ -26,6 +26,16 @@ MIN_LIKELIHOOD = 1e-12  # for a trusted label that the evidence rules out
 MIN_GAIN, MAX_STEPS = 0.01, 60  # The first is far below one standard error of anything fitted.
 
 
+def standardised(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The evidence's features as feature × place × row, and the spread that each is over."""
+    features = features.T.copy()
+    features -= features.mean(axis=1, keepdims=True)
+    spread = np.sqrt(np.mean(features**2, axis=(1, 2))) + MIN_SPREAD
+    spread[-1] = max(spread[-1], MIN_FREQUENCY_SPREAD)
+    features /= spread[:, None, None]
+    return features, spread
+
+
 @dataclass(frozen=True)
 class LabelLikelihood:
     """A sample of the rows. Arrays are place × row, so that sums over the places vectorise."""
@@ -46,11 +56,7 @@ class LabelLikelihood:
     ) -> Self:
         sample = strided_sample(len(trusted), SAMPLED_ROWS)
         evidence = evidence.take(sample)
-        features = np.ascontiguousarray(evidence.features.T)
-        features -= features.mean(axis=1, keepdims=True)
-        spread = np.sqrt(np.mean(features**2, axis=(1, 2))) + MIN_SPREAD
-        spread[-1] = max(spread[-1], MIN_FREQUENCY_SPREAD)
-        features /= spread[:, None, None]
+        features, spread = standardised(evidence.features)
         offsets = np.zeros(features.shape[1:], np.float32)
         offsets[-1] = np.log(evidence.last_place_classes)
         candidates = np.ascontiguousarray(evidence.candidates.T, np.intp)

@@ -1,5 +1,6 @@
 """Kernel ridge regression with a wide Gaussian kernel, through landmark rows (Nyström)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -7,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import lapack, lu_factor, lu_solve
 
-from annreg.cleaning.cross_fitting import LinearFit, Moments, TrainingSample
+from annreg.cleaning.cross_fitting import MIN_WEIGHT, LinearFit, Moments, TrainingSample
 from annreg.inputs.points import Points, pairwise_squares
 from annreg.runtime.runner import Runner
 
@@ -26,23 +27,28 @@ def _orthonormal_basis(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return pivots[:rank] - 1, np.triu(lapack.dtrtri(factor[:rank, :rank])[0]).astype(np.float32)
 
 
-def _solve(basis: np.ndarray, moments: Moments) -> LinearFit:
-    """Least squares on the class indicators, with an intercept."""
-    gram, sums, class_weights = moments
-    total_weight = class_weights.sum()
-    mean = sums.sum(axis=0) / total_weight
+def solve_ridge(penalties: Sequence[float], moments: Moments) -> LinearFit:
+    """Least squares on the targets, with an intercept: one score for each penalty."""
+    gram, sums, class_weights, feature_sums, weight = moments
+    total_weight = max(float(weight), MIN_WEIGHT)
+    mean = feature_sums / total_weight
     # Once centred and penalised, it is well enough conditioned for float32.
     scatter = (gram - np.outer(total_weight * mean, mean)).astype(np.float32)
     targets = (sums - np.outer(class_weights, mean)).astype(np.float32)
     identity = np.eye(len(gram), dtype=np.float32)
     factors = (
-        lu_factor((scatter + penalty * identity).T, overwrite_a=True) for penalty in PENALTIES
+        lu_factor((scatter + penalty * identity).T, overwrite_a=True) for penalty in penalties
     )
     solutions = [lu_solve(each, targets.T).T for each in factors]
     weights = np.stack(solutions, axis=1)
+    return LinearFit(weights, (class_weights / total_weight)[:, None] - weights @ mean)
+
+
+def _solve(basis: np.ndarray, penalties: Sequence[float], moments: Moments) -> LinearFit:
+    weights, offsets = solve_ridge(penalties, moments)
     # Taken back to the landmarks, so that scoring a row needs no change of basis.
-    on_landmarks = (weights.reshape(-1, len(gram)) @ basis.T).reshape(*weights.shape[:2], -1)
-    return LinearFit(on_landmarks, (class_weights / total_weight)[:, None] - weights @ mean)
+    on_landmarks = weights.reshape(-1, basis.shape[1]) @ basis.T
+    return LinearFit(on_landmarks.reshape(*weights.shape[:2], -1), offsets)
 
 
 @dataclass(frozen=True)
@@ -50,9 +56,16 @@ class KernelRidge:
     # A row's product with these, after a 1 and its squared norm are appended, is the exponent.
     lifted_landmarks: np.ndarray
     fits: list[LinearFit]  # for each fold
+    basis: np.ndarray | None = None  # for fitting again
 
     @classmethod
-    def fit(cls, training: TrainingSample, rng: np.random.Generator, runner: Runner) -> Self:
+    def fit(
+        cls,
+        training: TrainingSample,
+        rng: np.random.Generator,
+        runner: Runner,
+        penalties: Sequence[float] = PENALTIES,
+    ) -> Self:
         points, distinct = training.data.points, training.data.one_of_each_copy(training.rows)
         count = np.clip(len(distinct) // ROWS_PER_LANDMARK, MIN_LANDMARKS, MAX_LANDMARKS)
         rows = np.sort(rng.choice(distinct, min(len(distinct), count), replace=False))
@@ -64,14 +77,19 @@ class KernelRidge:
         landmarks = landmarks[kept]
         norms = np.vecdot(landmarks, landmarks)
         lifted = np.column_stack([2 * landmarks, -norms, -np.ones(len(kept))]) / width
-        unfitted = cls(lifted.astype(np.float32), [])
+        unfitted = cls(lifted.astype(np.float32), [], basis)
         training.features.keep_if_few(unfitted, runner)
+        return unfitted.refit(training, penalties, runner)
+
+    def refit(self, training: TrainingSample, penalties: Sequence[float], runner: Runner) -> Self:
+        """To other targets or weights, on the same landmarks."""
+        assert self.basis is not None
         fits = training.cross_fit(
-            lambda rows: training.features.of(unfitted, rows) @ basis,
-            partial(_solve, basis),
+            lambda rows: training.features.of(self, rows) @ self.basis,
+            partial(_solve, self.basis, penalties),
             runner,
         )
-        return replace(unfitted, fits=fits)
+        return replace(self, fits=fits)
 
     def features(self, points: Points, rows: np.ndarray) -> np.ndarray:
         """The kernel between each row and each landmark."""

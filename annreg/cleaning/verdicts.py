@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from annreg.cleaning.reliability import MIN_RELIABILITY
+from annreg.inputs.labels import UNLABELLED
 from annreg.runtime.blocks import Rows
 
 
@@ -25,6 +26,27 @@ class Verdicts(NamedTuple):
             alternative=np.zeros(n_rows, np.int32),
             reliability=np.zeros(n_rows, np.float32),
             log_prior=np.zeros((n_rows, 1), np.float16),
+        )
+
+    @classmethod
+    def of_two(
+        cls,
+        given: np.ndarray,
+        other: np.ndarray,
+        error_probability: np.ndarray,
+        other_probability: np.ndarray,
+        reliability: np.ndarray,
+    ) -> Self:
+        """Where the possible answers are too many to list: the given one, and the best other."""
+        is_other = other != given
+        belief = (1 - error_probability) * (given != UNLABELLED), other_probability * is_other
+        return cls(
+            error_probability,
+            np.column_stack(belief).astype(np.float32),
+            np.column_stack([given, np.where(is_other, other, UNLABELLED)]).astype(np.int32),
+            other.astype(np.int32),
+            reliability.astype(np.float32),
+            log_prior=np.zeros((len(given), 2), np.float16),
         )
 
     @property

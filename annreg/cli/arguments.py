@@ -57,6 +57,12 @@ def _add_data_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         help="a second file, if FEATURES has no labels",
     )
+    add(
+        "--task",
+        choices=defaults.TASKS,
+        default=defaults.TASK,
+        help="the kind of label (default: %(default)s)",
+    )
     add("--json", action="store_true", help="print the summary as JSON")
     add(
         "--progress",
@@ -66,6 +72,12 @@ def _add_data_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("columns, or arrays of an .npz").add_argument
     add("--label-column", metavar="NAME", help="default: label, class, target, category or y")
+    add(
+        "--label-columns",
+        metavar="NAME",
+        nargs="+",
+        help="one for each annotator, or of 0 and 1 for each label; names or patterns",
+    )
     add(
         "--feature-columns",
         metavar="NAME",

@@ -51,11 +51,13 @@ def _result(arguments: Namespace, data: Data, reference: Data | None) -> LabelIs
     if reference:
         logger.info(f"reference: {len(reference.X):,} rows of {arguments.reference}")
         found = job.check_against(arguments, data, reference)
-        if spelling:  # The classes are now the reference's, and have other numbers.
-            spelling = spelling.with_labels(found.state.labels)
-            files = reading.read_decisions(arguments, data, spelling)
     else:
         found = job.find(arguments, data)
+    if spelling and (
+        reference or not data.layout.is_plain
+    ):  # The job has numbered the classes anew.
+        spelling = spelling.with_labels(found.state.labels)
+        files = reading.read_decisions(arguments, data, spelling)
     return job.apply(found, files, spelling) if spelling else found
 
 
@@ -74,6 +76,10 @@ def _failure(summary: dict[str, Any], limit: float | None) -> str | None:
 def clean(arguments: Namespace) -> int:
     written = list(map(str, _check_arguments(arguments)))
     data = reading.read(arguments)
+    if arguments.reference and not data.layout.is_plain:
+        raise ValueError("--reference takes one class a row. Clean the two tables as one instead.")
+    if arguments.label_studio and data.layout.task in ("multilabel", "regression"):
+        raise ValueError("--label-studio takes classes. Review these labels with --report instead.")
     if reference := reading.read_reference(arguments) if arguments.reference else None:
         data = reading.in_columns_of(reference, data)
     if arguments.corrected:
@@ -122,7 +128,7 @@ def check(arguments: Namespace) -> int:
     reading.announce(data)
     with job.engine_options(arguments, data) as options:
         accuracy = check_accuracy(
-            data.X, data.labels, arguments.n_rows, for_cleaning=True, **options
+            data.X, data.layout.y, arguments.n_rows, for_cleaning=True, **options
         )
     summary = asdict(accuracy) | {"input": asdict(data.usage)}
     print(json.dumps(summary) if arguments.json else accuracy)

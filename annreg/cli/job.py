@@ -13,6 +13,7 @@ from annreg.files.dataset import Data
 from annreg.inputs.options import Options
 from annreg.results.issues import LabelIssues
 from annreg.results.loading import load
+from annreg.results.single_label_issues import SingleLabelIssues
 from annreg.review.decisions import Decisions, apply_decisions
 from annreg.review.spelling import Spelling
 
@@ -26,7 +27,7 @@ def options_of(arguments: Namespace) -> dict[str, Any]:
 
 @contextmanager
 def engine_options(arguments: Namespace, data: Data) -> Iterator[dict[str, Any]]:
-    options = options_of(arguments) | {"groups": data.values("group")}
+    options = options_of(arguments) | {"groups": data.values("group"), "task": data.layout.task}
     if arguments.scheduler is None:
         yield options
         return
@@ -40,7 +41,7 @@ def engine_options(arguments: Namespace, data: Data) -> Iterator[dict[str, Any]]
 
 def find(arguments: Namespace, data: Data) -> LabelIssues:
     with engine_options(arguments, data) as options:
-        return find_label_issues(data.X, data.labels, threshold=arguments.threshold, **options)
+        return find_label_issues(data.X, data.layout.y, threshold=arguments.threshold, **options)
 
 
 def reopen(arguments: Namespace, path: Path, data: Data) -> LabelIssues:
@@ -56,8 +57,13 @@ def check_against(arguments: Namespace, data: Data, reference: Data) -> LabelIss
         fitted = reopen(arguments, arguments.reference_result, reference)
     else:
         fitted = find(arguments, reference)
+    if not isinstance(fitted, SingleLabelIssues):
+        raise ValueError(f"{arguments.reference_result} is not of one class a row, as it must be.")
     return fitted.check(
-        data.X, data.labels, copy_distance=arguments.copy_distance, unlabelled=arguments.unlabelled
+        data.X,
+        data.layout.y,
+        copy_distance=arguments.copy_distance,
+        unlabelled=arguments.unlabelled,
     )
 
 

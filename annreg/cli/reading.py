@@ -14,8 +14,8 @@ from annreg.files.answers import read_answers
 from annreg.files.dataset import Columns, Data, read_data
 from annreg.files.source import TextOptions
 from annreg.files.sources import open_source
+from annreg.inputs.arguments import read_given
 from annreg.inputs.columns import as_column
-from annreg.inputs.labels import as_labels
 from annreg.inputs.messages import listing
 from annreg.inputs.options import Options
 from annreg.inputs.reading import summarize
@@ -65,6 +65,8 @@ def read(arguments: Namespace) -> Data:
         group=arguments.group_column,
         by=getattr(arguments, "by", None),
         embed=arguments.embed,
+        labels=arguments.label_columns,
+        task=arguments.task,
     )
     return _read(arguments, arguments.features, arguments.labels, columns)
 
@@ -75,6 +77,7 @@ def read_reference(arguments: Namespace) -> Data:
         label=arguments.label_column,
         group=arguments.group_column,
         embed=arguments.embed,
+        task="classes",
     )
     return _read(arguments, arguments.reference, arguments.reference_labels, columns)
 
@@ -106,10 +109,10 @@ def spelling_of(arguments: Namespace, data: Data) -> Spelling:
     """Before the job, so that decisions for other data are refused at once."""
     n_rows, ids = len(data.X), data.values("id")
     return Spelling(
-        as_labels(data.labels, n_rows, arguments.unlabelled),
+        read_given(data.layout.y, data.layout.task, n_rows, None, arguments.unlabelled).labels,
         None if ids is None else as_column(ids, "ids", n_rows),
         data.fingerprint or fingerprint_of(arguments, data),
-        data.labels.type,
+        data.layout.y.type if data.layout.is_plain else None,
         data.class_names,
     )
 
@@ -124,6 +127,7 @@ def contents_of(data: Data) -> Contents:
     path, column = Path(data.usage.labels_file).resolve(), data.usage.label_column
     # Two label columns of one table must not share a decisions file.
     name = path.stem if column in (None, "label") else f"{path.stem}-{column}"
+    name += "" if data.layout.is_plain else f"-{data.layout.task}"
     shown = data.values("text"), data.images(), data.values("id")
     contents = Contents.read(name, path.name, len(data.X), *shown)
     by = (data.names["by"], data.values("by")) if "by" in data.names else None

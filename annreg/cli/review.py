@@ -46,7 +46,11 @@ def review(arguments: Namespace) -> int:
                 check_corrected_path(data, corrected)
             files = reading.read_decisions(arguments, data, spelling)
             reading.announce(data)
-            found = job.apply(find_or_load(arguments, data, spelling, stem), files, spelling)
+            found = find_or_load(arguments, data, spelling, stem)
+            if not data.layout.is_plain:  # The job has added a consensus, or its suggestions.
+                journal.read_again(spelling := spelling.with_labels(found.state.labels))
+                files = reading.read_decisions(arguments, data, spelling)
+            found = job.apply(found, files, spelling)
 
             def write(result: LabelIssues) -> str:
                 if arguments.output:

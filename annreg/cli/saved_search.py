@@ -9,6 +9,7 @@ from pathlib import Path
 
 from annreg.cli import job, reading
 from annreg.files.dataset import Data
+from annreg.inputs.annotations import Consensus
 from annreg.inputs.columns import as_groups
 from annreg.results.issues import LabelIssues
 from annreg.review.spelling import Spelling
@@ -30,9 +31,26 @@ def _key(arguments: Namespace, data: Data, spelling: Spelling) -> str:
     of_features = (
         reading.fingerprint_of(arguments, data) if data.fingerprint else spelling.fingerprint
     )
-    facts = __version__, of_features, settings, classes, str(data.labels.type)
+    facts = (
+        __version__,
+        of_features,
+        settings,
+        classes,
+        labels.task,
+        str(getattr(data.layout.y, "type", "")),
+    )
     digest = hashlib.blake2b(repr(facts).encode(), digest_size=KEY_BYTES)
-    for values in labels.codes, as_groups(data.values("group"), len(data.X)):
+    arrays = [labels.codes, as_groups(data.values("group"), len(data.X))]
+    if isinstance(labels, Consensus):
+        answers = labels.annotations
+        arrays += [
+            answers.starts,
+            answers.annotator,
+            answers.label,
+            answers.annotators.astype(str),
+            labels.classes[: answers.label.max() + 1].astype(str),
+        ]
+    for values in arrays:
         digest.update(values.tobytes())
     return digest.hexdigest()
 

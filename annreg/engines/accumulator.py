@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from annreg.engines.lanes import LANES, aligned
 from annreg.engines.primitives import keep_smallest
 from annreg.engines.sums import KernelSums, SumsLayout
-from annreg.inputs.dataset import RowMetadata
+from annreg.inputs.dataset import Dataset
 from annreg.runtime.blocks import ceil_div
 from annreg.runtime.jit import inlined, kernel
 
@@ -43,20 +43,17 @@ class Accumulator(NamedTuple):
 
     @staticmethod
     def over_neighbors(
-        neighbors: np.ndarray,
-        squares: np.ndarray,
-        metadata: RowMetadata,
-        sigma: float,
-        n_classes: int,
+        neighbors: np.ndarray, squares: np.ndarray, data: Dataset, sigma: float
     ) -> "Accumulator":
         """The sums over just these neighbours, of which -1 is none."""
-        votes = np.where(neighbors >= 0, metadata.vote[neighbors], 0)
+        votes = np.where(neighbors >= 0, data.metadata.vote[neighbors], 0)
         shift = np.min(squares, axis=1, where=votes > 0, initial=np.inf).astype(np.float64)
         query, rank = np.nonzero(votes)
         exponents = (shift[query] - squares[query, rank]) * inverse_bandwidth_of(sigma, np.float64)
-        class_mass = np.zeros((len(neighbors), n_classes))
-        labels = metadata.label[neighbors[query, rank]]
-        np.add.at(class_mass, (query, labels), votes[query, rank] * np.exp(exponents))
+        class_mass = np.zeros((len(neighbors), data.n_classes))
+        targets = data.targets_of(neighbors[query, rank])
+        pair, weights = targets.row_of_entry, votes[query, rank] * np.exp(exponents)
+        np.add.at(class_mass, (query[pair], targets.columns), weights[pair] * targets.values)
         return Accumulator(class_mass, shift, squares.copy(), neighbors.copy(), neighbors.shape[1])
 
     def finish(self, own_label: np.ndarray, sigma: float, layout: SumsLayout) -> KernelSums:

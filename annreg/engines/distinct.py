@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import scipy.sparse
 
 from annreg.engines.base import MAX_BLOCK_ROWS, Engine, Partition, Problem
 from annreg.engines.sums import KernelSums
 from annreg.inputs.dataset import Dataset
 from annreg.inputs.options import Effort, Options
+from annreg.inputs.targets import Targets
 from annreg.runtime.blocks import PASS_ROWS, batches, gather, scatter, split_rows
 from annreg.runtime.jit import kernel
 from annreg.runtime.runner import Runner
@@ -56,7 +58,16 @@ class Merger:
         (raw,) = gather(len(firsts), blocks, parts, runner.workspace)
         votes = np.bincount(self.set_of_row, data.metadata.vote)
         metadata = data.metadata.take(firsts)._replace(vote=votes)
-        return replace(problem, data=Dataset(data.points.with_rows(raw), metadata, data.n_classes))
+        targets = data.targets and self._mean_targets(data, votes)
+        merged = Dataset(data.points.with_rows(raw), metadata, data.n_classes, targets)
+        return replace(problem, data=merged)
+
+    def _mean_targets(self, data: Dataset, set_votes: np.ndarray) -> Targets:
+        """Only cleaning has targets. It keeps copies apart, so no row needs its own set's."""
+        rows = data.voters
+        sets, targets = self.set_of_row[rows], data.targets_of(rows).matrix(data.n_classes)
+        parts = data.metadata.vote[rows] / set_votes[sets], (sets, np.arange(len(rows)))
+        return Targets.of(scipy.sparse.csr_array(parts, (len(self), len(rows))) @ targets)
 
 
 def _run_starts(*keys: np.ndarray) -> np.ndarray:

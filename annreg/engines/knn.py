@@ -78,7 +78,7 @@ class KnnEngine(Engine):
 
     def _over(self, neighbors: np.ndarray, squares: np.ndarray, labels: np.ndarray) -> KernelSums:
         data, sigma, layout = self.problem.data, self.problem.sigma, self.problem.layout
-        sums = Accumulator.over_neighbors(neighbors, squares, data.metadata, sigma, data.n_classes)
+        sums = Accumulator.over_neighbors(neighbors, squares, data, sigma)
         return sums.finish(labels, sigma, layout)
 
     def _block_sums(self, queries: Dataset, rows: np.ndarray) -> KernelSums:

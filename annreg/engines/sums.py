@@ -29,8 +29,11 @@ class SumsLayout(NamedTuple):
     precision: DTypeLike  # the least that exact sums are computed in, and that of the distances
 
     @staticmethod
-    def choose(n_rows: int, n_classes: int, n_neighbors: int, precision: DTypeLike) -> "SumsLayout":
-        dense = n_classes <= DENSE_CLASSES or n_rows * n_classes <= DENSE_ENTRIES
+    def choose(
+        n_rows: int, n_classes: int, n_neighbors: int, precision: DTypeLike, is_lean: bool
+    ) -> "SumsLayout":
+        """If ``is_lean``, memory never grows with rows × classes, however small that is."""
+        dense = n_classes <= DENSE_CLASSES or (n_rows * n_classes <= DENSE_ENTRIES and not is_lean)
         n_kept = n_classes if dense else KEPT_CLASSES
         dtype = np.float64 if n_rows * n_kept <= FLOAT64_ENTRIES else precision
         return SumsLayout(n_classes, n_kept, min(n_neighbors, max(n_rows - 1, 1)), dtype, precision)

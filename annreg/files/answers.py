@@ -1,5 +1,6 @@
 """Decisions from any source: annreg's own files, Label Studio, or a table of ids and labels."""
 
+import json
 import logging
 from collections import Counter
 from collections.abc import Callable, Container, Sequence
@@ -7,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from annreg.files import hugging_face, label_choice, label_studio
+from annreg.files import hugging_face, label_choice, label_layout, label_studio
 from annreg.files.dataset import Data
 from annreg.files.label_studio import DROP, DROP_CHOICE, FINGERPRINT, GIVEN, ID, ROW
-from annreg.files.names import LABEL, plain
+from annreg.files.names import CONSENSUS, LABEL, plain
 from annreg.files.source import Source
 from annreg.files.writers import FILE_SUFFIXES
 from annreg.inputs.columns import as_column
+from annreg.inputs.labels import label_text
 from annreg.inputs.messages import listing
 from annreg.review.decisions import Decisions, decisions_of, header, parse_decisions
 from annreg.review.spelling import Spelling, spelled
@@ -49,6 +52,17 @@ class _Table:
             None,
         )
 
+    def label_sets(self, name: str) -> list[str | None]:
+        """As decisions files spell them."""
+        values = self._column(name)
+        cells = pa.array(values) if isinstance(values, np.ndarray) else values
+        sets = label_layout.of_one_column(cells, name, "multilabel").y
+        is_given = cells.is_valid().to_pylist()
+        return [
+            json.dumps(list(map(label_text, each))) if is_given[at] else None
+            for at, each in enumerate(sets)
+        ]
+
     def texts(self, name: str) -> list[str | None]:
         values = self._column(name)
         texts = spelled(as_column(values, f"{name!r} in {self.path}", len(values)), slice(None))
@@ -81,9 +95,13 @@ def _rows(table: _Table, data: Data, spelling: Spelling) -> tuple[str, list[int 
 
 def _labels(table: _Table, key: str, data: Data, spelling: Spelling) -> list[str | None]:
     others = [name for name in table.names if name != key]
-    name = table.find(data.label_name, LABEL) or (others[0] if len(others) == 1 else None)
+    name = table.find(*data.layout.columns[: len(data.layout.columns) == 1], LABEL, CONSENSUS) or (
+        others[0] if len(others) == 1 else None
+    )
     if name is None:
         raise ValueError(f"{table.path} needs a column 'label'. It has {listing(table.names)}.")
+    if data.layout.task == "multilabel":
+        return table.label_sets(name)
     known: dict[str | None, str | None] = {spelling.labels.marker: None, None: None}
     known.update([*spelling.names_by_number.items(), *((text, text) for text in spelling.classes)])
     return [known.get(_as_spelled_in(known, text), text) for text in table.texts(name)]
@@ -114,7 +132,7 @@ def _from_table(table: _Table, data: Data, spelling: Spelling) -> Decisions:
     )
     n_classes = len(spelling.classes)
     decisions = decisions_of(table.path, iter([document]), spelling, {})
-    if new := spelling.classes[n_classes:]:
+    if (new := spelling.classes[n_classes:]) and spelling.labels.are_classes:
         logger.warning(
             f"warning: {table.path} adds the classes {listing(new)}; check their spelling"
         )

@@ -15,6 +15,7 @@ VECTOR = re.compile(r"\s*\[\s*[+-]?\.?\d")
 READABLE = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 THOUSANDS = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 CODE = r"^\s*(\+|-?0\d|-?\d{19,}\s*$)"  # such as a phone number, or an id that is too long
+FOR_FEATURES = "Correct it, or choose the features with --feature-columns."
 SAMPLED_CELLS = 100  # A few odd cells cannot outvote the rest.
 
 
@@ -33,18 +34,18 @@ def kind_of_cells(column: Any) -> Kind:
     return Kind.OTHER
 
 
-def _floats(text: pa.Array, name: str, rows: pa.Array | None = None) -> pa.Array:
+def _floats(text: pa.Array, name: str, way_out: str, rows: pa.Array | None = None) -> pa.Array:
     try:
         return text.cast(pa.float64())
     except pa.ArrowInvalid:
         at = pc.index(pc.match_substring_regex(text, READABLE), False).as_py()
         raise ValueError(
             f"Column {name!r} has {text[at].as_py()!r} in row {at if rows is None else rows[at]}, "
-            "which is not a number. Correct it, or choose the features with --feature-columns."
+            f"which is not a number. {way_out}"
         ) from None
 
 
-def parse_numbers(column: pa.ChunkedArray, name: str) -> Any:
+def parse_numbers(column: pa.ChunkedArray, name: str, way_out: str = FOR_FEATURES) -> Any:
     try:
         return column.cast(pa.float64())
     except pa.ArrowInvalid:
@@ -56,7 +57,7 @@ def parse_numbers(column: pa.ChunkedArray, name: str) -> Any:
                 f"In column {name!r}, the comma of {with_comma[0].as_py()!r} could mark decimals "
                 "or thousands. Save the numbers with a decimal point and no thousands separator."
             )
-    return _floats(pc.replace_substring(text, ",", "."), name)
+    return _floats(pc.replace_substring(text, ",", "."), name, way_out)
 
 
 def typed(column: pa.ChunkedArray, kind: Kind, name: str) -> pa.ChunkedArray:
@@ -78,6 +79,8 @@ def parse_vectors(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
         spaced = pc.replace_substring(pc.utf8_trim(text, "[], \t\r\n"), ",", " ")
         cells = pc.ascii_split_whitespace(spaced)
         rows = pc.add(pc.list_parent_indices(cells), first_row)
-        pieces.append(pa.ListArray.from_arrays(cells.offsets, _floats(cells.values, name, rows)))
+        pieces.append(
+            pa.ListArray.from_arrays(cells.offsets, _floats(cells.values, name, FOR_FEATURES, rows))
+        )
         first_row += len(text)
     return pa.chunked_array(pieces)

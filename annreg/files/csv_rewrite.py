@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 
 from annreg.files.csv_layout import Layout
@@ -15,7 +16,6 @@ from annreg.files.csv_records import (
     records,
     text_writer,
 )
-from annreg.files.relabelling import Relabelling
 from annreg.files.source import TextOptions
 from annreg.files.spreadsheet import unguarded
 
@@ -34,20 +34,21 @@ def rewrite_csv(
     path: Path,
     options: TextOptions,
     layout: Layout,
-    change: Relabelling,
-    labels: dict[int, Any],
+    changed: dict[int, dict[str, Any]],
+    is_kept: np.ndarray,
     out: BinaryIO,
 ) -> None:
     dialect, row, lines = layout.dialect, 0, list[str]()
-    place = unguarded(pa.array(layout.header)).to_pylist().index(change.column)
+    names = unguarded(pa.array(layout.header)).to_pylist()
     with open_text(path, options) as file, text_writer(out, path, options) as writer:
         for number, record in enumerate(records(path, noting(file, lines), dialect)):
             text = "".join(lines)
             lines.clear()
             if number >= layout.n_records_before_rows and not record.is_blank:
-                if row in labels:
+                if row in changed:
                     cells = cells_of(record, dialect)
-                    cells[place] = labels[row] or ""
+                    for name, label in changed[row].items():
+                        cells[names.index(name)] = label or ""
                     text = _line(cells, dialect) + text[len(text.rstrip("\r\n")) :]
-                text, row = text if change.is_kept[row] else "", row + 1
+                text, row = text if is_kept[row] else "", row + 1
             writer.write(text)

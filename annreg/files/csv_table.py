@@ -16,12 +16,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from annreg.files.arrow_types import Kind
+from annreg.files.arrow_types import Kind, as_text
 from annreg.files.csv_layout import Layout, find_layout
 from annreg.files.csv_numbers import VECTOR, kind_of_cells, parse_numbers, parse_vectors, typed
 from annreg.files.csv_records import QUOTE, Record, cells_of, open_text, records
 from annreg.files.csv_rewrite import rewrite_csv
-from annreg.files.relabelling import Relabelling
+from annreg.files.relabelling import Relabelling, new_cells
 from annreg.files.source import UNNAMED, Source, TextOptions
 from annreg.files.spreadsheet import guarded, unguarded
 from annreg.files.tables import held, slices, table_source
@@ -155,10 +155,11 @@ def csv_source(path: Path, options: TextOptions, workspace: Workspace) -> Source
     def stored(name: str) -> Any:
         return typed(unguarded(columns[name]), kinds[name], name)
 
-    def rewrite(change: Relabelling, out: BinaryIO) -> None:
-        added = guarded(pa.array(change.added, pa.string())).to_pylist()
-        labels = replace(change, added=added).new_labels(columns[change.column])
-        rewrite_csv(path, options, layout, change, labels, out)
+    def rewrite(changes: list[Relabelling], out: BinaryIO) -> None:
+        added = (guarded(as_text(pa.array(each.added))).to_pylist() for each in changes)
+        changes = [replace(each, added=texts) for each, texts in zip(changes, added, strict=True)]
+        cells = new_cells(changes, columns.__getitem__)
+        rewrite_csv(path, options, layout, cells, changes[0].is_kept, out)
 
     return Source(
         path,

@@ -27,7 +27,7 @@ class Features:
     is_by_default: bool  # Whether they are simply the numeric columns, not named and not vectors.
 
 
-def _matching(source: Source, patterns: list[str], free: list[str]) -> list[str]:
+def matching_columns(source: Source, patterns: list[str], free: list[str]) -> list[str]:
     matches = {
         pattern: [name for name in free if name == pattern]
         or [name for name in free if fnmatchcase(plain(name), plain(pattern))]
@@ -66,7 +66,7 @@ def read_features(source: Source, patterns: list[str] | None, free: list[str]) -
     """``free`` are the columns that have no other role."""
     vectors = [name for name in source.named(Kind.VECTORS) if name in free]
     if patterns:
-        names = _matching(source, patterns, free)
+        names = matching_columns(source, patterns, free)
     elif USUAL_MATRIX in vectors:
         names = [USUAL_MATRIX]
     elif len(vectors) > 1:
@@ -114,10 +114,12 @@ def without_bookkeeping(features: Features, source: Source, labels: Any) -> Feat
     return Features(X if len(kept) == X.shape[1] else X[:, kept], names, is_by_default=True)
 
 
-def stray_number_warnings(features: Features, source: Source, label: str | None) -> list[str]:
+def stray_number_warnings(
+    features: Features, source: Source, labels: list[str | None]
+) -> list[str]:
     """A table of texts often has a length or a date too. Raises if that is all there is."""
     others = source.named(Kind.OTHER)
-    content = [name for name in others if name != label and not is_bookkeeping(name)]
+    content = [name for name in others if name not in labels and not is_bookkeeping(name)]
     if not content or len(features.names) >= FEW_FEATURES:
         return []
     if len(features.names) == 1:

@@ -1,5 +1,7 @@
 """The table with a verdict on each row."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,21 +9,58 @@ import pyarrow as pa
 
 from annreg.files.dataset import Data
 from annreg.files.relabelling import Relabelling
-from annreg.inputs.labels import UNLABELLED
+from annreg.inputs.labels import UNLABELLED, Labels
 from annreg.results.issues import LabelIssues
 
 
-def relabelling(found: LabelIssues, data: Data, to_suggest: np.ndarray | bool) -> Relabelling:
-    """The reviews, and these rows' suggestions."""
+def _new_codes(found: LabelIssues, to_suggest: np.ndarray | bool) -> np.ndarray:
+    """With the reviews, and these rows' suggestions. A dropped row has none."""
+    suggested = np.where(to_suggest, found.verdicts.alternative, found.state.labels.codes)
+    return np.where(found.is_reviewed, found.state.answers, suggested)
+
+
+def _copying(column: str, given: np.ndarray, codes: np.ndarray, is_kept: np.ndarray) -> Relabelling:
+    """What it adds are the codes that no row was given."""
+    changed, rows = codes != given, np.arange(len(given))
+    absent = np.setdiff1d(codes[changed & (codes >= 0)], given)
+    # The last place is for no label: a dropped row takes the column's own way, such as -1.
+    example = np.full(max(given.max(), codes.max()) + 2, -1)
+    example[given], example[absent] = rows, len(rows) + np.arange(len(absent))
+    source = np.where(changed & (example[codes] >= 0), example[codes], rows)
+    return Relabelling(column, source, absent.tolist(), is_kept)
+
+
+def relabellings(
+    found: LabelIssues, data: Data, to_suggest: np.ndarray | bool
+) -> list[Relabelling]:
+    """For each column that holds labels."""
+    given, layout, codes = found.state.labels, data.layout, _new_codes(found, to_suggest)
+    if len(layout.columns) == 1:
+        change = _copying(layout.columns[0], given.codes, codes, ~found.is_dropped)
+        added = [layout.cell(label, given) for label in given.classes[change.added].tolist()]
+        return [replace(change, added=added)]
+    marks = np.array([layout.cell(label, given) for label in given.classes.tolist()], np.int8)
+    marks = np.vstack([marks, np.full(len(layout.columns), UNLABELLED, np.int8)])
+    return [
+        _copying(name, marks[given.codes, at], marks[codes, at], ~found.is_dropped)
+        for at, name in enumerate(layout.columns)
+    ]
+
+
+def label_column(found: LabelIssues, data: Data, to_suggest: np.ndarray | bool) -> Any:
     given = found.state.labels
-    codes = np.where(found.is_reviewed, found.state.answers, found.verdicts.alternative)
-    changed = (found.is_reviewed | to_suggest) & (codes != given.codes)
-    absent = np.setdiff1d(codes[changed & (codes >= 0)], given.codes)
-    is_added, has_unlabelled = changed & np.isin(codes, absent), UNLABELLED in given.codes
-    # A dropped row is unlabelled in the column's own way, such as -1, if it has one.
-    source = given.rows_labelled_as(changed & ~is_added & ((codes >= 0) | has_unlabelled), codes)
-    source[is_added] = len(source) + np.searchsorted(absent, codes[is_added])
-    return Relabelling(data.label_name, source, given.classes[absent].tolist(), ~found.is_dropped)
+    if data.layout.is_plain:
+        is_null = found.is_dropped & ~np.any(given.codes == UNLABELLED)
+        return relabellings(found, data, to_suggest)[0].applied_to(data.layout.y, is_null)
+    return _of_codes(given, _new_codes(found, to_suggest))
+
+
+def _of_codes(labels: Labels, codes: np.ndarray) -> pa.Array:
+    try:
+        classes = pa.array(labels.classes)
+    except pa.ArrowException:  # Labels of mixed types.
+        classes = pa.array(list(map(labels.text_of, labels.classes)))
+    return classes.take(pa.array(codes, mask=codes < 0))
 
 
 def _decision_names(found: LabelIssues) -> np.ndarray:
@@ -32,22 +71,18 @@ def _decision_names(found: LabelIssues) -> np.ndarray:
 
 def findings_table(found: LabelIssues, data: Data, with_decisions: bool) -> pa.Table:
     """The verdicts are on ``label``, which is right in a reviewed row."""
-    is_unlabelled = found.state.labels.codes == UNLABELLED
-
-    def labels(to_suggest: np.ndarray | bool) -> pa.ChunkedArray:
-        is_null = found.is_dropped & ~is_unlabelled.any()
-        return relabelling(found, data, to_suggest).applied_to(data.labels, is_null)
-
+    given, labels = found.state.labels, partial(label_column, found, data)
     columns: dict[str, Any] = found.columns() | {
         "label": labels(False),
         "is_issue": found.is_issue & ~found.is_reviewed,
         "error_probability": np.where(found.is_reviewed, 0, found.error_probability),
-        "suggested": labels(found.is_issue | is_unlabelled),
-        "cleaned": labels(found.is_issue),
+        "suggested": labels(found.has_suggestion),
+        "cleaned": labels(found.is_changed),
         "sample_weight": np.where(found.is_reviewed, ~found.is_dropped, found.sample_weight),
     }
     if with_decisions:
-        columns |= {"original_label": data.labels, "decision": _decision_names(found)}
+        original = data.layout.y if data.layout.is_plain else _of_codes(given, given.codes)
+        columns |= {"original_label": original, "decision": _decision_names(found)}
     # One column may have two roles. Images that the table itself holds are not repeated.
     carried = {name: data.carried[role] for role, name in data.names.items()}
     for name, values in carried.items():

@@ -34,15 +34,26 @@ def _with_info(metadata: Metadata, info: dict[str, Any]) -> dict[bytes, bytes]:
 
 
 def class_names(metadata: Metadata, column: str) -> list[str]:
-    """Empty unless the column is a ClassLabel."""
+    """Empty unless the column is a ClassLabel, or a list of them."""
     feature: Any = (_info(metadata).get("features") or {}).get(column)
+    feature = feature.get("feature", feature) if isinstance(feature, dict) else feature
     is_class_label = isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
     return list(map(str, feature["names"])) if is_class_label else []
 
 
 def with_class_names(metadata: Metadata, column: str, names: list[str]) -> dict[bytes, bytes]:
     info = _info(metadata)
-    info["features"][column] = {"names": names, "_type": "ClassLabel"}
+    feature = info["features"][column]
+    feature.get("feature", feature)["names"] = names
+    feature.get("feature", feature).pop("num_classes", None)
+    return _with_info(metadata, info)
+
+
+def with_column(metadata: Metadata, column: str, arrow_type: pa.DataType) -> dict[bytes, bytes]:
+    """``datasets`` opens a table only if all its columns are noted."""
+    if not (info := _info(metadata)).get("features"):
+        return dict(metadata)
+    info["features"][column] = {"dtype": str(arrow_type), "_type": "Value"}
     return _with_info(metadata, info)
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.json
 
 from annreg.files.csv_records import open_text, text_writer
-from annreg.files.relabelling import Relabelling
+from annreg.files.relabelling import Relabelling, new_cells
 from annreg.files.source import Source, TextOptions
 from annreg.files.tables import held, table_source
 from annreg.runtime.workspace import Workspace
@@ -94,17 +94,19 @@ def _pieces(path: Path, options: TextOptions) -> Iterator[pa.Table]:
             n_lines += len(lines)
 
 
-def _rewrite(source: Source, options: TextOptions, change: Relabelling, out: BinaryIO) -> None:
+def _rewrite(
+    source: Source, options: TextOptions, changes: list[Relabelling], out: BinaryIO
+) -> None:
     """Line by line, so that all else stays as it was typed."""
-    labels, row = change.new_labels(source.stored(change.column)), 0
+    cells, is_kept, row = new_cells(changes, source.stored), changes[0].is_kept, 0
     with open_text(source.path, options) as file, text_writer(out, source.path, options) as writer:
         for line in file:
             if line.strip(JSON_SPACES):
-                if row in labels:
-                    record = json.loads(line) | {change.column: labels[row]}
+                if row in cells:
+                    record = json.loads(line) | cells[row]
                     ending = line[len(line.rstrip("\r\n")) :]
                     line = json.dumps(record, ensure_ascii=line.isascii()) + ending
-                line, row = line if change.is_kept[row] else "", row + 1
+                line, row = line if is_kept[row] else "", row + 1
             writer.write(line)
 
 

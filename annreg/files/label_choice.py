@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from annreg.files import names
 from annreg.files.arrow_types import Kind, as_text, comparable, is_text
 from annreg.files.source import Source
+from annreg.inputs.arrow_vectors import is_list_type
 from annreg.inputs.messages import listing
 
 OTHER_COORDINATES = ("x", "z")
@@ -27,12 +28,14 @@ def _has_classes(column: Any) -> bool:
     return is_text(column) and 1 < pc.count_distinct(column).as_py() <= len(column) / 2
 
 
-def _doubt_about_y(source: Source, y: str, free: list[str]) -> str | None:
+def _doubt_about_y(source: Source, y: str, free: list[str], task: str) -> str | None:
     if source.kinds[y] is not Kind.NUMBERS:
         return None
     for name in free:
         if names.plain(name) in OTHER_COORDINATES and source.kinds[name] is Kind.NUMBERS:
             return f"it stands beside {name!r}"
+    if task == "regression":
+        return None
     if has_fractions(source.column(y)):
         return "it holds fractions"
     for name in free:
@@ -53,7 +56,9 @@ def missing_column(source: Source, wanted: str, role: str) -> ValueError:
     )
 
 
-def choose_label(source: Source, asked: str | None, free: list[str], is_labels_file: bool) -> str:
+def choose_label(
+    source: Source, asked: str | None, free: list[str], is_labels_file: bool, task: str
+) -> str:
     """``free`` are the columns that have no other role."""
     if (name := source.find(asked or names.LABEL)) is not None:
         return name
@@ -72,7 +77,7 @@ def choose_label(source: Source, asked: str | None, free: list[str], is_labels_f
         return usual[0]
     if (y := source.find(names.Y)) is None:
         raise missing_column(source, names.LABEL, "label")
-    if doubt := _doubt_about_y(source, y, free):
+    if doubt := _doubt_about_y(source, y, free, task):
         raise ValueError(
             f"In {source.path}, {y!r} may be a coordinate and not the label, since {doubt}. "
             f"Name the label with --label-column: the columns are {listing(free)}."
@@ -82,15 +87,17 @@ def choose_label(source: Source, asked: str | None, free: list[str], is_labels_f
 
 def named_classes(numbers: Any, names: list[str]) -> Any:
     """A ClassLabel column by its names. Its -1 is no label."""
+    if is_list_type(numbers.type):
+        rows = (row and [names[at] for at in row if at >= 0] for row in numbers.to_pylist())
+        return pa.array(rows, pa.list_(pa.string()))
     return pa.array(names).take(pc.if_else(pc.less(numbers, 0), None, numbers))
 
 
-def as_labels(column: Any, source: Source) -> Any:
+def as_labels(column: Any) -> Any:
     """An empty string is no label."""
-    if pa.types.is_nested(column.type):
+    if pa.types.is_struct(column.type) or pa.types.is_map(column.type):
         raise ValueError(
-            f"The label column of {source.path} holds several values a row. "
-            "annreg takes one label a row."
+            "The label column holds records. Give each row a label, or a list of them."
         )
     column = comparable(column)
     if column.type == pa.float16():  # Arrow cannot compare these.

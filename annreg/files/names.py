@@ -2,7 +2,7 @@
 
 import re
 
-LABEL = "label"
+LABEL, CONSENSUS = "label", "consensus"
 OTHER_LABEL_NAMES = ("labels", "class", "target", "category")
 Y = "y"  # A label in machine learning, and a coordinate everywhere else.
 LABEL_NAMES = (LABEL, *OTHER_LABEL_NAMES, Y)

@@ -43,6 +43,9 @@ def numpy_source(path: Path) -> Source:
     arrays = _load(path)
 
     def column(name: str) -> pa.Array:
+        if (array := arrays[name]).ndim == 2 and array.shape[1] > 1:
+            with naming_damage(path, "an array of numbers or strings"):
+                return pa.FixedSizeListArray.from_arrays(array.ravel(), array.shape[1])
         title = f"{name!r} in {path}" if name else str(path)
         values = as_column(arrays[name], title, len(np.atleast_1d(arrays[name])))
         with naming_damage(path, "an array of numbers or strings"):
@@ -53,12 +56,7 @@ def numpy_source(path: Path) -> Source:
         return chosen[0] if len(chosen) == 1 and chosen[0].ndim > 1 else np.column_stack(chosen)
 
     def pieces() -> list[pa.Table]:
-        def of_any_shape(name: str) -> pa.Array:
-            if (array := arrays[name]).ndim == 2 and array.shape[1] > 1:
-                return pa.FixedSizeListArray.from_arrays(array.ravel(), array.shape[1])
-            return column(name)
-
-        columns = {name: of_any_shape(name) for name in arrays}
+        columns = {name: column(name) for name in arrays}
         if len(set(map(len, columns.values()))) > 1:
             raise ValueError(
                 f"The arrays of {path} differ in length, so they make no table. Use -o."

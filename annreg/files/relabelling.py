@@ -1,5 +1,6 @@
 """Changing a label column by copying its own values, which keeps their type and spelling."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -30,18 +31,35 @@ class Relabelling:
             )
         chunks = getattr(labels, "chunks", [labels])
         if self.added:
+            is_coded = pa.types.is_dictionary(labels.type)
             try:
-                added = pa.array(self.added).cast(getattr(labels.type, "value_type", labels.type))
-            except pa.ArrowInvalid:  # A CSV column that only looked like numbers.
-                return self.applied_to(as_text(labels), is_null)
-            if pa.types.is_dictionary(labels.type):
+                added = pa.array(self.added).cast(
+                    labels.type.value_type if is_coded else labels.type
+                )
+            except pa.ArrowInvalid:  # Fractions for integers, or a CSV column that only looked so.
+                is_fraction = isinstance(self.added[0], float)
+                wider = labels.cast(pa.float64()) if is_fraction else as_text(labels)
+                return self.applied_to(wider, is_null)
+            if is_coded:
                 added = added.dictionary_encode().cast(labels.type)
             chunks = [*chunks, added]
         return (
             pa.chunked_array(chunks).unify_dictionaries().take(pa.array(self.source, mask=is_null))
         )
 
-    def new_labels(self, labels: Any) -> dict[int, Any]:
-        """By row, for the rows that change."""
-        rows = np.flatnonzero(self.source != np.arange(len(self.source)))
-        return dict(zip(rows.tolist(), self.applied_to(labels).take(rows).to_pylist(), strict=True))
+    @property
+    def changed_rows(self) -> np.ndarray:
+        return np.flatnonzero(self.source != np.arange(len(self.source)))
+
+
+def new_cells(
+    changes: Sequence[Relabelling], column: Callable[[str], Any]
+) -> dict[int, dict[str, Any]]:
+    """By row and column, for the cells that change."""
+    cells: dict[int, dict[str, Any]] = {}
+    for change in changes:
+        rows = change.changed_rows
+        labels = change.applied_to(column(change.column)).take(rows).to_pylist()
+        for row, label in zip(rows.tolist(), labels, strict=True):
+            cells.setdefault(row, {})[change.column] = label
+    return cells

@@ -32,7 +32,7 @@ class Source:
     pieces: Callable[[], Iterable[Any]]  # the whole table so, some rows at a time
     metadata: Mapping[bytes, bytes] = field(default_factory=dict)  # of its Arrow schema
     index_ranges: tuple[str, ...] = ()  # columns that only that metadata holds
-    rewrite: Callable[[Relabelling, BinaryIO], None] | None = None  # a text file, as it was typed
+    rewrite: Callable[[list[Relabelling], BinaryIO], None] | None = None  # a text file, as typed
     is_image_folder: bool = False
     is_list: bool = False  # Its one column has every line of a text file, header and all.
     warnings: tuple[str, ...] = ()

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 # Text that already starts with apostrophes gets one more, so that taking one off restores it.
 FORMULA = r"^'*(\s*[=+\-@＝＋－＠]|[\t\r\n])"  # noqa: RUF001
-PLAIN_NUMBER = r"^'*[+-]?\d+(\.\d+)?$"
+PLAIN_NUMBER = r"^'*[+-]?\d+([.,]\d+)?$"
 
 
 def _needs_guard(text: Any) -> Any:

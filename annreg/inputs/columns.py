@@ -9,10 +9,7 @@ from annreg.inputs.containers import from_hugging_face, from_tensor, is_instance
 from annreg.inputs.messages import name_rows
 
 MISSING = -1
-ONE_LABEL = (
-    "annreg takes one label a row. For one-hot labels pass y.argmax(axis=1); for multi-label "
-    "data run once for each label."
-)
+ONE_LABEL = "For several labels or annotators a row, use find_label_issues and its task option."
 
 
 def shared_index(**inputs: Any) -> Any:
@@ -28,8 +25,9 @@ def shared_index(**inputs: Any) -> Any:
     return indexes[0][1] if indexes else None
 
 
-def _to_numpy(values: Any) -> np.ndarray:
+def to_numpy(values: Any) -> np.ndarray:
     """Like ``np.asarray``, but a missing or odd value does not change the type of the others."""
+    values = from_tensor(from_hugging_face(values))
     if np.ma.is_masked(values):
         return np.where(values.mask, np.array(None), values.data.astype(object))
     if isinstance(values, list | tuple):
@@ -39,27 +37,31 @@ def _to_numpy(values: Any) -> np.ndarray:
     if is_instance(values, "polars", "Series"):
         values = values.to_arrow()
     if hasattr(values, "to_pylist") and getattr(values, "null_count", False):
-        return _to_numpy(values.to_pylist())
+        return to_numpy(values.to_pylist())
     if getattr(values, "hasnans", False) and not isinstance(values.dtype, np.dtype):
         return np.asarray(values.astype(object))
     return np.asarray(values)
+
+
+def require_rows(name: str, n_found: int, n_rows: int) -> None:
+    if n_found != n_rows:
+        raise ValueError(
+            f"X has {n_rows:,} rows but {name} has {n_found:,}. They must have the same length."
+        )
 
 
 def as_column(values: Any, name: str, n_rows: int) -> np.ndarray:
     hint = f" {ONE_LABEL}" if name == "y" else ""
     if scipy.sparse.issparse(values):
         raise ValueError(f"{name} is a sparse matrix, not one value a row.{hint}")
-    column = _to_numpy(from_tensor(from_hugging_face(values)))
+    column = to_numpy(values)
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
     if column.ndim != 1:
         raise ValueError(f"{name} must be 1-D, one value a row, not of shape {column.shape}.{hint}")
-    if len(column) != n_rows:
-        raise ValueError(
-            f"X has {n_rows:,} rows but {name} has {len(column):,}. They must have the same length."
-        )
+    require_rows(name, len(column), n_rows)
     if column.dtype == object:
-        nested: Any = tuple(kind for kind in set(map(type, column)) if _is_collection(kind))
+        nested: Any = tuple(kind for kind in set(map(type, column)) if is_collection(kind))
         if nested and all(isinstance(value, nested) and len(value) == 1 for value in column):
             return as_column([next(iter(value)) for value in column], name, n_rows)
         if nested:
@@ -68,7 +70,7 @@ def as_column(values: Any, name: str, n_rows: int) -> np.ndarray:
     return column
 
 
-def _is_collection(kind: type) -> bool:
+def is_collection(kind: type) -> bool:
     return hasattr(kind, "__len__") and not issubclass(kind, str | bytes)
 
 

@@ -21,6 +21,10 @@ def is_frame(value: object) -> bool:
     return not libraries.isdisjoint(("pandas", "polars", "pyarrow", "narwhals"))
 
 
+def is_table(value: object) -> bool:
+    return is_frame(value) and hasattr(value, "columns")
+
+
 def is_tensor(value: object) -> bool:
     return is_instance(value, "torch", "Tensor")
 
@@ -47,6 +51,7 @@ def from_hugging_face(value: Any) -> Any:
 def class_names_of(column: Any) -> tuple[str, ...]:
     """Those of a Hugging Face ClassLabel column."""
     features: Any = getattr(column, "features", None)
+    features = getattr(features, "feature", features)  # Of a list of them.
     return tuple(features.names) if is_instance(features, "datasets", "ClassLabel") else ()
 
 

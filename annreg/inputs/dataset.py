@@ -8,6 +8,7 @@ import numpy as np
 from annreg.inputs.exclusion import differs_within, first_rows_of_sets, is_excluded
 from annreg.inputs.labels import UNLABELLED
 from annreg.inputs.points import Points
+from annreg.inputs.targets import Targets
 from annreg.runtime.blocks import Rows
 
 
@@ -34,6 +35,9 @@ class Dataset:
     points: Points
     metadata: RowMetadata
     n_classes: int
+    targets: Targets | None = None
+    """Summed in place of the labels. The classes are then their columns, and a row's label is one
+    of its own, by which sigma and the metric are chosen."""
 
     def __len__(self) -> int:
         return len(self.points)
@@ -42,13 +46,19 @@ class Dataset:
     def voters(self) -> np.ndarray:
         return np.flatnonzero(self.metadata.vote)
 
+    def targets_of(self, rows: Rows) -> Targets:
+        if self.targets is None:
+            return Targets.of_classes(self.metadata.label[rows])
+        return self.targets.take(rows)
+
     def one_of_each_copy(self, rows: np.ndarray) -> np.ndarray:
         """The rows, in order, without those that copy an earlier one."""
         return np.sort(rows[first_rows_of_sets(self.metadata.copy[rows])])
 
-    def subset(self, rows: np.ndarray) -> Self:
+    def subset(self, rows: np.ndarray) -> "Dataset":
         points = self.points.with_rows(self.points.raw[rows])
-        return replace(self, points=points, metadata=self.metadata.take(rows))
+        targets = self.targets and self.targets.take(rows)
+        return Dataset(points, self.metadata.take(rows), self.n_classes, targets)
 
     def with_copies(self, copy: np.ndarray, one_vote: bool) -> Self:
         """Rows with the same ``copy`` number do not see each other, and may share one vote."""
@@ -63,4 +73,4 @@ class Dataset:
         no_group = np.full(len(raw), -1, np.int32)
         label = np.full(len(raw), UNLABELLED, np.int32) if label is None else label
         metadata = RowMetadata(label, np.zeros(len(raw)), no_group, no_group)
-        return replace(self, points=self.points.with_rows(raw), metadata=metadata)
+        return replace(self, points=self.points.with_rows(raw), metadata=metadata, targets=None)

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from annreg.inputs.arguments import Given
 from annreg.inputs.containers import is_frame
 from annreg.inputs.features import as_matrix
-from annreg.inputs.labels import UNLABELLED, Labels, label_text
+from annreg.inputs.labels import UNLABELLED, label_text
 from annreg.inputs.messages import listing, name_rows
 from annreg.inputs.reading import read_rows, row_blocks
 from annreg.runtime.blocks import strided_sample
@@ -19,8 +20,11 @@ ORDER_ROWS, MAX_ORDER_CLASSES = 20_000, 2000  # The assignment is cubic in the c
 ORDER_GAIN, ORDER_Z = 2.0, 5.0
 
 
-def as_pred_probs(pred_probs: Any, labels: Labels) -> np.ndarray:
-    """rows × classes, in the order of ``labels.classes``."""
+def as_pred_probs(pred_probs: Any, given: Given) -> np.ndarray:
+    """rows × classes, in the order of the classes."""
+    if not given.labels.are_classes:
+        raise ValueError(f"The task {given.labels.task!r} takes no pred_probs. Leave them out.")
+    labels = given.columns
     try:
         matrix = as_matrix(pred_probs)
     except ValueError as error:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from annreg.arrays import largest_of_rows
-from annreg.cleaning.cross_fitting import MIN_CLASS_WEIGHT, LinearFit, Moments
+from annreg.cleaning.cross_fitting import MIN_WEIGHT, LinearFit
 from annreg.cleaning.discriminant import solve_discriminant
 from annreg.cleaning.evidence import N_CANDIDATES
 from annreg.cleaning.prior import softmax
@@ -144,10 +144,8 @@ class Learner:
         belief = softmax(inputs.logits + correction.of(inputs))
         places = inputs.candidates.ravel(), np.repeat(np.arange(len(belief)), belief.shape[1])
         members = scipy.sparse.csr_array((belief.ravel(), places), (self.n_classes, len(belief)))
-        sizes = members.sum(axis=1) + MIN_CLASS_WEIGHT
-        fit = solve_discriminant(
-            Moments(inputs.vectors.T @ inputs.vectors, members @ inputs.vectors, sizes)
-        )
+        sizes = members.sum(axis=1) + MIN_WEIGHT
+        fit = solve_discriminant(inputs.vectors.T @ inputs.vectors, members @ inputs.vectors, sizes)
         offsets = fit.offsets + np.log(sizes)[:, None]
         return LinearFit(np.ascontiguousarray(fit.weights, np.float32), offsets.astype(np.float32))
 

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from annreg.inputs.columns import as_column, encode
-from annreg.inputs.labels import Labels, label_text
+from annreg.inputs.labels import Labels
 from annreg.inputs.messages import name_rows
 
-# In place of a class number. A review that is UNKNOWN or SKIPPED withdraws any earlier one.
+# In place of a class number; the first is that of no label.
+# A review that is UNKNOWN or SKIPPED withdraws any earlier one.
 DROPPED, UNKNOWN, SKIPPED = -1, -2, -3
 
 
@@ -93,22 +93,11 @@ def read_reviews(rows: Any, labels: Any, known: Labels) -> tuple[Reviews, Labels
     positions = _positions(rows, len(known.codes))
     if labels is None or np.isscalar(labels):
         labels = [labels] * len(positions)
-    if len(labels) != len(positions):
+    if (n_labels := getattr(labels, "shape", None) or [len(labels)])[0] != len(positions):
         raise ValueError(
-            f"There are {len(positions):,} rows but {len(labels):,} labels. Give one each."
+            f"There are {len(positions):,} rows but {n_labels[0]:,} labels. Give one each."
         )
-    distinct, codes = encode(as_column(labels, "labels", len(positions)))
-
-    # By text too, so that "3" from a form is the class 3 and not a new one.
-    code_of: dict[Any, int] = {label_text(each): code for code, each in enumerate(known.classes)}
-    code_of |= {each: code for code, each in enumerate(known.classes)}
-    code_of |= {known.marker: DROPPED} if known.marker else {}
-    new_classes: list[Any] = []
-    translated = []
-    for label in distinct:
-        if label not in code_of and label_text(label) not in code_of:
-            code_of[label_text(label)] = len(known.classes) + len(new_classes)
-            new_classes.append(label)
-        translated.append(code_of[label] if label in code_of else code_of[label_text(label)])
-    codes = np.array([*translated, DROPPED], np.int32)[codes]  # A missing label is the last.
-    return Reviews.of(positions, codes), known.with_classes(new_classes)
+    if not len(positions):
+        return Reviews(), known
+    codes, extended = known.read(labels, len(positions))
+    return Reviews.of(positions, codes), extended

@@ -21,6 +21,7 @@ from annreg.learning.measuring import (
     merge_rounds,
     overconfidence,
 )
+from annreg.learning.recalibration import recalibrate
 from annreg.learning.reviews import DROPPED, SKIPPED, UNKNOWN, Reviews
 
 COPY_BELIEF = 0.99  # that a row has the class of its reviewed copy
@@ -45,7 +46,11 @@ class ReviewState:
     rounds: tuple[Round, ...] = ()
 
     def learn(
-        self, new: Reviews, labels: Labels, features: Features, recorded: Sequence[Round] | None
+        self,
+        new: Reviews,
+        labels: Labels,
+        features: Features | None,
+        recorded: Sequence[Round] | None,
     ) -> Self:
         """``recorded`` are the rounds that offered the rows. If None, this state offered them."""
         learnt = replace(self, labels=labels, reviews=self.reviews.followed_by(new))
@@ -59,16 +64,23 @@ class ReviewState:
             offered = [*rounds, self._round(n_new + SPARE_DRAWS)]
             rounds = merge_rounds(advance_rounds(offered, is_met, is_examined, n_new))
 
-        n_random = sum(each.n_reached for each in rounds)
-        embedding, n_classes = features.embedding, len(labels.classes)
-        learner = Learner(
-            self.first, labels.codes, self.trusted, n_classes, embedding, examined, n_random
-        )
-        with features.resources.runner() as runner:
-            verdicts = learner.verdicts(runner)
-        learnt = replace(learnt, verdicts=verdicts, rounds=rounds)
+        learnt = replace(learnt, rounds=rounds)
+        learnt = replace(learnt, verdicts=learnt.predicted(features))
         learnt.settle()
         return learnt
+
+    def predicted(self, features: Features | None) -> Verdicts:
+        """The first verdicts, as the reviews correct them. Only classes need the features."""
+        given, examined = self.labels.codes, self.reviews.examined
+        if not self.labels.are_classes:
+            return recalibrate(self.first, given, examined, self._answers_as_offered)
+        assert features is not None
+        n_random, n_classes = sum(each.n_reached for each in self.rounds), len(self.labels.classes)
+        learner = Learner(
+            self.first, given, self.trusted, n_classes, features.embedding, examined, n_random
+        )
+        with features.resources.runner() as runner:
+            return learner.verdicts(runner)
 
     def settle(self) -> None:
         """Write what is known over what was predicted."""
@@ -106,6 +118,14 @@ class ReviewState:
     @cached_property
     def answers(self) -> np.ndarray:
         return self.reviews.answers(self._unit)
+
+    @cached_property
+    def _answers_as_offered(self) -> np.ndarray:
+        """No suggested number is exactly right, so any corrected one counts as that."""
+        if self.labels.task != "regression":
+            return self.answers
+        is_corrected = (self.answers >= 0) & (self.answers != self.labels.codes)
+        return np.where(is_corrected, self.first.alternative, self.answers)
 
     @cached_property
     def is_reviewed(self) -> np.ndarray:
@@ -147,7 +167,9 @@ class ReviewState:
             return float(max(n_wrong, 0))
         # The model may be too sure of itself, or blind to wrong labels that the draws prove.
         unseen = max(self.measured.interval[0] - self.modelled_rate, 0) * self.counted.sum()
-        likely = max(n_wrong * overconfidence(self.rounds, self.answers), n_wrong + unseen, 0)
+        likely = max(
+            n_wrong * overconfidence(self.rounds, self._answers_as_offered), n_wrong + unseen, 0
+        )
         return float(min(likely, np.count_nonzero(in_doubt)))
 
     def expected_gain(self, n: int) -> float:
@@ -174,6 +196,8 @@ class ReviewState:
         group, rows = self.duplicate_group, np.arange(len(self.duplicate_group), dtype=np.int32)
         is_undecided = np.zeros(group.max() + 2, bool)  # The last place is for no group.
         is_undecided[group[self.duplicate_conflict & ~self.first.is_judged]] = True
+        if not self.labels.are_classes:  # Such copies are not judged by each other.
+            is_undecided[group[self.duplicate_conflict]] = True
         is_undecided[group[self.blank_rows]] = is_undecided[-1] = True
         member = np.empty(len(is_undecided), np.int32)
         member[group] = rows

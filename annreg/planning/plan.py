@@ -82,7 +82,8 @@ def _layout(inputs: Inputs, options: Options, for_cleaning: bool) -> SumsLayout:
     is_single = for_cleaning or np.can_cast(inputs.raw.dtype, np.float32)
     precision = np.float32 if is_single else np.float64
     n_rows, n_classes = len(inputs.raw), len(inputs.labels.classes)
-    return SumsLayout.choose(n_rows, n_classes, options.n_neighbors, precision)
+    is_lean = inputs.given.targets is not None
+    return SumsLayout.choose(n_rows, n_classes, options.n_neighbors, precision, is_lean)
 
 
 def _fingerprint(
@@ -97,7 +98,8 @@ def _fingerprint(
     chosen = options.sigma, options.metric, options.method, options.tolerance, options.effort
     digest = hashlib.blake2b(digest_size=12)
     digest.update(repr((__version__, inputs.raw.shape, index, chosen, settings)).encode())
-    for values in (summary.row_hashes, inputs.labels.codes, inputs.votes, inputs.groups):
+    targets = inputs.given.targets or ()
+    for values in (summary.row_hashes, inputs.labels.codes, inputs.votes, inputs.groups, *targets):
         digest.update(values.data)
     return digest.hexdigest()
 
@@ -122,7 +124,7 @@ def _dataset(
     votes[blank_rows] = 0
     metadata = RowMetadata(inputs.labels.codes, votes, inputs.groups, no_copies)
     points = points_for(inputs.raw, metric, summary, runner)
-    return Dataset(points, metadata, len(inputs.labels.classes))
+    return Dataset(points, metadata, len(inputs.labels.classes), inputs.given.targets)
 
 
 def _choose_kernel(

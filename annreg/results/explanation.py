@@ -1,5 +1,6 @@
 """The result of ``LabelIssues.explain``."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,9 +20,10 @@ class Explanation(Table):
     neighbors: np.ndarray
     labels: np.ndarray
     distances: np.ndarray
+    details: Sequence[tuple[str, str]] = ()
 
     def table(self) -> TitledRows:
-        rows = [("label", str(self.label)), ("suggested", str(self.suggested))]
+        rows = [("label", str(self.label)), ("suggested", str(self.suggested)), *self.details]
         for row, label, distance in zip(self.neighbors, self.labels, self.distances, strict=True):
             rows.append((f"neighbour {row}", f"{label} (distance {distance:.3g})"))
         return f"Row {self.row}: error probability {self.error_probability:.3f}", rows

@@ -1,7 +1,6 @@
-"""The result of ``find_label_issues``."""
+"""What the result of ``find_label_issues`` offers for every kind of label."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,19 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import scipy.sparse
 
 from annreg import defaults
-from annreg.arrays import dense_probabilities, largest_of_rows, rows_to_csr
-from annreg.audit.value import knn_shapley
-from annreg.checking.fitted import Fitted
-from annreg.checking.reference import Reference
 from annreg.cleaning.verdicts import Verdicts
 from annreg.display import Table, TitledRows
 from annreg.inputs.columns import shared_index
 from annreg.inputs.containers import unboxed
 from annreg.inputs.labels import UNLABELLED, Labels
-from annreg.inputs.options import Options, check_copy_distance, check_count, check_threshold
+from annreg.inputs.options import Options, check_count, check_threshold
 from annreg.learning.breakdown import noise_by
 from annreg.learning.features import Features
 from annreg.learning.measuring import Round
@@ -29,20 +23,13 @@ from annreg.learning.reviews import DROPPED, Reviews, read_reviews
 from annreg.learning.state import ReviewState
 from annreg.results import schema
 from annreg.results.archive import Archive, write_archive
-from annreg.results.batches import AgainstReference, as_reference, check_batch
 from annreg.results.explanation import Explanation
 from annreg.results.posterior import Posterior
-from annreg.results.stored_fit import fitted_entries, read_fitted
 from annreg.results.stored_state import state_from_archive, state_to_archive
 from annreg.results.summary import ConfusedPair, Summary
-from annreg.runtime.blocks import batches
 
 if TYPE_CHECKING:
     import pandas as pd
-
-DENSE_NOISE_CLASSES = 2048  # 32 MB
-MIN_COUNTED_BELIEF = 1e-4  # Keeps the noise matrix of many classes sparse.
-UNSEEN_CLASS_COUNT = 1e-9  # A class that no row seems to have keeps its own label.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -58,12 +45,15 @@ class LabelIssues(Table):
     index: Any  # the pandas index, if any
     fingerprint: str | None  # of X; None in a result of format 1
     warnings: Sequence[str] = ()
-    fitted: Fitted | None = None
-    against: AgainstReference | None = None  # in a result of check
     features: Features | None = None
 
     def __len__(self) -> int:
         return len(self.posterior)
+
+    @property
+    def task(self) -> str:
+        """``"classes"``, ``"annotators"``, ``"multilabel"`` or ``"regression"``."""
+        return self.state.labels.task
 
     @property
     def verdicts(self) -> Verdicts:
@@ -73,11 +63,6 @@ class LabelIssues(Table):
     def error_probability(self) -> np.ndarray:
         """That the given label is wrong. 0 if trusted or unlabelled; 0 or 1 once reviewed."""
         return self.verdicts.error_probability
-
-    @property
-    def classes(self) -> np.ndarray:
-        """Those of y in order, and then any that reviews added."""
-        return unboxed(self.state.labels.classes)
 
     @property
     def trusted(self) -> np.ndarray:
@@ -91,12 +76,7 @@ class LabelIssues(Table):
     @property
     def is_outlier(self) -> np.ndarray:
         """Whether the row lies unusually far from its neighbours."""
-        return self.against.is_outlier if self.against else self.posterior.audit.is_outlier
-
-    @property
-    def duplicate_of(self) -> np.ndarray:
-        """After ``check``: the position of the reference's row that this one copies, or -1."""
-        return self.against.duplicate_of if self.against else np.full(len(self), -1)
+        return self.posterior.audit.is_outlier
 
     @property
     def duplicate_group(self) -> np.ndarray:
@@ -120,15 +100,32 @@ class LabelIssues(Table):
     def _codes(self) -> np.ndarray:
         return self.state.labels.codes
 
-    @cached_property
-    def labels(self) -> np.ndarray:
-        """y, with the reviews applied, and the other flagged rows replaced by ``suggested``."""
-        return self._relabelled(self.is_issue | (self.is_reviewed & (self._codes == UNLABELLED)))
+    @property
+    def is_changed(self) -> np.ndarray:
+        """Where ``labels`` replaces a label. For classes and numbers, the flagged rows."""
+        return self.is_issue
 
     @cached_property
-    def suggested(self) -> np.ndarray:
+    def labels(self) -> Any:
+        """y in the form given, with the reviews applied, and the other changed rows replaced."""
+        return self.state.labels.as_given(self._cleaned, self.index)
+
+    @cached_property
+    def suggested(self) -> Any:
         """The most probable other label for a flagged or unlabelled row; else the given one."""
-        return self._relabelled(self.is_issue | (self._codes == UNLABELLED))
+        return self.state.labels.as_given(self._suggested, self.index)
+
+    @property
+    def has_suggestion(self) -> np.ndarray:
+        return self.is_issue | (self._codes == UNLABELLED)
+
+    @cached_property
+    def _cleaned(self) -> np.ndarray:
+        return self._relabelled(self.is_changed | (self.is_reviewed & (self._codes == UNLABELLED)))
+
+    @cached_property
+    def _suggested(self) -> np.ndarray:
+        return self._relabelled(self.has_suggestion)
 
     def _relabelled(self, changed: np.ndarray) -> np.ndarray:
         labels = self.state.labels.replaced(changed, self.verdicts.alternative)
@@ -159,7 +156,8 @@ class LabelIssues(Table):
         self, new: Reviews, labels: Labels, rounds: Sequence[Round] | None = None
     ) -> Self:
         """``with_reviews``, for what the review page and its files hold."""
-        state = self.state.learn(new, labels, self._require_features(), rounds)
+        features = self._require_features() if labels.are_classes else self.features
+        state = self.state.learn(new, labels, features, rounds)
         return replace(self, state=state).with_threshold(self.threshold)
 
     def _require_features(self) -> Features:
@@ -169,70 +167,11 @@ class LabelIssues(Table):
             )
         return self.features
 
-    def check(
-        self,
-        X: Any,
-        y: Any = None,
-        *,
-        copy_distance: float | None = None,
-        unlabelled: Any = defaults.UNLABELLED,
-    ) -> Self:
-        """Judge new rows, such as a later batch or a test split, by these.
-
-        The probabilities follow the new rows' own noise. The result's neighbours and
-        ``duplicate_of`` are positions in this data. Without ``y``, each row gets a suggestion.
-        The first call prepares this data; after that, the time follows the number of new rows.
-        """
-        check_copy_distance(copy_distance)
-        self.posterior.require_own_neighbors("check")
-        reference = self._reference.with_copy_distance(copy_distance)
-        resources = self._require_features().resources
-        with resources.runner() as runner:
-            batch, raw = check_batch(
-                reference, self.posterior, self.state.seed, X, y, unlabelled, runner
-            )
-        for warning in batch.warnings:
-            warnings.warn(warning, stacklevel=2)
-        is_issue = batch.state.verdicts.error_probability > self.threshold
-        found = type(self)(**batch._asdict(), is_issue=is_issue, threshold=self.threshold)
-        return replace(found, features=found.features_for(raw, resources))
-
-    @cached_property
-    def _reference(self) -> Reference:
-        return as_reference(self.posterior, self.state, self._require_features(), self.fitted)
-
     def features_for(self, raw: np.ndarray, resources: Options) -> Features:
         post = self.posterior
         return Features(
             raw, post.metric, self.fingerprint, post.own_neighbors, post.distances, resources
         )
-
-    @cached_property
-    def soft_labels(self) -> np.ndarray:
-        """Probabilities of the true class given everything, the row's own label included."""
-        instead = "sparse_soft_labels() or top_classes(m)"
-        return dense_probabilities(
-            self.verdicts.belief,
-            self.verdicts.candidates,
-            len(self.classes),
-            "A dense soft_labels",
-            instead,
-        )
-
-    def sparse_soft_labels(self) -> scipy.sparse.csr_array:
-        """Each row's candidate classes only."""
-        return rows_to_csr(
-            self.verdicts.belief,
-            self.verdicts.candidates,
-            self.verdicts.belief > 0,
-            len(self.classes),
-        )
-
-    def top_classes(self, m: int = 5) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's ``m`` most probable true labels, best first, and their probabilities."""
-        check_count("m", m)
-        belief, columns = largest_of_rows(self.verdicts.belief, self.verdicts.candidates, m)
-        return self.classes[columns], belief
 
     @cached_property
     def sample_weight(self) -> np.ndarray:
@@ -255,57 +194,22 @@ class LabelIssues(Table):
     @cached_property
     def expected_wrong(self) -> float:
         """How many of ``labels`` are still wrong. Like ``noise_rate``, a floor until measured."""
-        return self.state.expected_wrong(self.is_issue)
-
-    @cached_property
-    def noise_matrix(self) -> np.ndarray | scipy.sparse.csr_array:
-        """P(given label = column | true class = row). Sparse beyond 2,048 classes."""
-        size = len(self.classes)
-        counts = UNSEEN_CLASS_COUNT * scipy.sparse.eye_array(size, format="csr")
-        counted = self.state.counted & ~self.is_dropped
-        for rows in batches(len(self)):
-            belief, given = self.verdicts.belief[rows], self._codes[rows]
-            row, place = np.nonzero((belief > MIN_COUNTED_BELIEF) & counted[rows, None])
-            pairs = self.verdicts.candidates[rows][row, place], given[row]
-            counts += scipy.sparse.csr_array(
-                (belief[row, place].astype(float), pairs), (size, size)
-            )
-        matrix = (scipy.sparse.diags_array(1 / counts.sum(axis=1)) @ counts).tocsr()
-        return matrix.toarray() if size <= DENSE_NOISE_CLASSES else matrix
+        return self.state.expected_wrong(self.is_changed)
 
     def confused_pairs(self, n: int = 10) -> list[ConfusedPair]:
         """The commonest changes among the flagged rows."""
-        changed, classes = np.flatnonzero(self.is_issue & ~self.is_dropped), self.classes.tolist()
-        pairs = self.state.commonest_changes(changed, n)
-        return [ConfusedPair(classes[given], classes[new], count) for given, new, count in pairs]
-
-    def overlapping_classes(self, n: int | None = None) -> "pd.DataFrame":
-        """Pairs of classes, most alike first. An ``overlap`` near 1 means that the features cannot
-        tell them apart, as with two names for one class.
-        """
-        import pandas as pd
-
-        first, second, overlap = (values[:n] for values in self.posterior.audit.overlaps)
-        classes = self.posterior.classes
-        return pd.DataFrame(
-            {"class_a": classes[first], "class_b": classes[second], "overlap": overlap}
+        changed, classes = (
+            np.flatnonzero(self.is_changed & ~self.is_dropped),
+            self.state.labels.classes,
         )
+        pairs = self.state.commonest_changes(changed, n)
+        named = ((unboxed(classes[[given, new]]).tolist(), count) for given, new, count in pairs)
+        return [ConfusedPair(given, new, count) for (given, new), count in named]
 
     def by(self, values: Any) -> "pd.DataFrame":
         """The noise for each distinct value, such as a source or an annotator, noisiest first."""
         shared_index(X=self.index is not None and self.index.to_series(), values=values)
         return noise_by(values, self.state, self.is_issue)
-
-    @cached_property
-    def data_value(self) -> np.ndarray:
-        """Each row's share, with its given label, in the accuracy of a nearest-neighbour classifier
-        on ``labels`` (KNN-Shapley). A row below 0 does harm.
-        """
-        self.posterior.require_own_neighbors("data_value")
-        is_changed = self.is_issue | (self.is_reviewed & (self._codes == UNLABELLED))
-        true = np.where(is_changed, self.verdicts.alternative, self._codes)
-        true[self.is_dropped] = true[self.blank_rows] = UNLABELLED
-        return knn_shapley(self.posterior.neighbors, self._codes, true)
 
     @property
     def order_p_value(self) -> float:
@@ -340,37 +244,37 @@ class LabelIssues(Table):
         if not -len(self) <= i < len(self):
             raise IndexError(f"There is no row {i}: positions run from 0 to {len(self) - 1}.")
         near = self.posterior.neighbors[i, :n_neighbors]
-        near, given = near[near >= 0], self.posterior.given.given
-        if self.against:
-            codes = self.against.neighbor_codes[i, : len(near)]
-            labels = np.append(self.posterior.classes.astype(object), np.array(None))[codes]
-        else:
-            labels = given[near]
-        verdict = given[i], self.suggested[i], float(self.error_probability[i])
-        return Explanation(
-            i % len(self), *verdict, near, labels, self.posterior.distances[i, : len(near)]
+        near, given = near[near >= 0], self.state.labels.given
+        verdict = given[i], self._suggested[i], float(self.error_probability[i])
+        evidence = (
+            near,
+            self._labels_of_neighbors(i, near),
+            self.posterior.distances[i, : len(near)],
         )
+        return Explanation(i % len(self), *verdict, *evidence, self.details(i % len(self)))
 
-    def rows_labelled_as(self, changed: np.ndarray) -> np.ndarray:
-        """Positions in y that give each ``changed`` row its best other label, in y's own type."""
-        return self.state.labels.rows_labelled_as(changed, self.verdicts.alternative)
+    def _labels_of_neighbors(self, i: int, near: np.ndarray) -> np.ndarray:
+        return self.state.labels.given[near]
+
+    def details(self, row: int) -> list[tuple[str, str]]:
+        """What else bears on a row under this task, as names and values for people to read."""
+        return []
 
     def columns(self) -> dict[str, np.ndarray]:
         """The columns of ``to_frame``."""
-        leaks = {"duplicate_of": self.duplicate_of} if self.against else {}
         return {
             "row": np.arange(len(self)),
-            "label": self.posterior.given.given,
+            "label": self.state.labels.given,
             "is_issue": self.is_issue,
             "error_probability": self.error_probability,
-            "suggested": self.suggested,
-            "cleaned": self.labels,
+            "suggested": self._suggested,
+            "cleaned": self._cleaned,
             "outlier_score": self.outlier_score,
             "duplicate_group": self.duplicate_group,
             "duplicate_conflict": self.duplicate_conflict,
             "is_outlier": self.is_outlier,
             "sample_weight": self.sample_weight,
-        } | leaks
+        }
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each row of X, under its pandas index if it had one."""
@@ -420,7 +324,8 @@ class LabelIssues(Table):
         from annreg.review.server import listen, serve
         from annreg.review.session import Session
 
-        self._require_features()
+        if self.state.labels.are_classes:
+            self._require_features()
         contents = Contents.of(self, texts, images, ids)
         journal = Journal(Path(folder), contents.name, contents.spelling(self))
         with listen(port) as listener, journal, Session(self, contents, journal) as session:
@@ -438,12 +343,15 @@ class LabelIssues(Table):
             "threshold": float(self.threshold),
             "warnings": list(self.warnings),
         }
-        entries |= state_entries | schema.entries_of(self, schema.ISSUES)
-        if self.fitted:
-            entries |= fitted_entries(self.fitted)
-        if self.against:
-            entries |= schema.entries_of(self.against, schema.AGAINST)
+        entries |= state_entries | schema.entries_of(self, schema.ISSUES) | self._own_entries()
         write_archive(path, header, entries | schema.index_entries(self.index))
+
+    def _own_entries(self) -> dict[str, np.ndarray]:
+        return {}
+
+    @classmethod
+    def _own_fields(cls, archive: Archive) -> dict[str, Any]:
+        return {}
 
     @classmethod
     def from_archive(cls, archive: Archive) -> Self:
@@ -455,10 +363,7 @@ class LabelIssues(Table):
             index=schema.read_index(archive),
             fingerprint=header.get("fingerprint"),
             warnings=header.get("warnings", ()),
-            fitted=read_fitted(archive),
-            against=AgainstReference(**schema.fields_from(archive, schema.AGAINST))
-            if "duplicate_of" in archive
-            else None,
+            **cls._own_fields(archive),
             **schema.fields_from(archive, schema.ISSUES),
         )
 
@@ -474,8 +379,8 @@ class LabelIssues(Table):
             self.posterior,
             self.state,
             self.is_issue,
+            self.is_changed,
             self.confused_pairs(),
             self.warnings,
             self.is_outlier,
-            self.duplicate_of if self.against else None,
         )

@@ -8,6 +8,7 @@ from annreg.inputs.features import as_matrix
 from annreg.inputs.options import Options
 from annreg.results.archive import open_archive
 from annreg.results.issues import LabelIssues
+from annreg.results.kinds import RESULTS
 from annreg.results.posterior import Posterior
 from annreg.results.schema import FORMAT
 
@@ -31,6 +32,7 @@ def _read(path: str | os.PathLike[str]) -> Posterior | LabelIssues:
     with open_archive(path) as archive:
         version = archive.header["format"]
         if version <= FORMAT:
-            is_posterior = archive.header["kind"] == "Posterior"
-            return (Posterior if is_posterior else LabelIssues).from_archive(archive)
+            if archive.header["kind"] == "Posterior":
+                return Posterior.from_archive(archive)
+            return RESULTS[archive.header.get("task", "classes")].from_archive(archive)
     raise ValueError(f"{path} has format {version}, from a newer annreg. Upgrade to open it.")

@@ -153,7 +153,9 @@ class Posterior(Table):
             "class_names": self.given.names,
             "n_reference_rows": self.n_reference_rows,
         }
-        labels = schema.entries_of(self.given, schema.LABELS)
+        labels = schema.entries_of(self.given, schema.LABELS) | schema.form_entries(
+            self.given.form, "form"
+        )
         return header, labels | schema.entries_of(self.sums, schema.SUMS)
 
     @classmethod

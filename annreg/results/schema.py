@@ -8,12 +8,14 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from annreg.accuracy import Accuracy
+from annreg.inputs.forms import Form
 from annreg.inputs.labels import UNLABELLED, Labels
 from annreg.results.archive import Archive
 
-FORMAT = 3
+FORMAT = 4
 
 ACCURACY = {
     name: name
@@ -49,6 +51,8 @@ VERDICTS = {
 FIRST_VERDICTS = {f"first_{stored}": attribute for stored, attribute in VERDICTS.items()}
 ISSUES = {"is_issue": "is_issue", "outlier_score": "outlier_score"}
 AGAINST = {name: name for name in ("duplicate_of", "is_outlier", "neighbor_codes")}
+ESTIMATES = {name: name for name in ("kernel_estimate", "estimate", "spread")}
+SPARSE = "data", "indices", "indptr", "shape"
 STATE = {
     "duplicate_group": "duplicate_group",
     "duplicate_conflict": "duplicate_conflict",
@@ -82,12 +86,37 @@ def read_accuracy(header: Mapping[str, Any]) -> Accuracy:
     return Accuracy(**fields)
 
 
+def sparse_entries(name: str, matrix: scipy.sparse.csr_array) -> dict[str, np.ndarray]:
+    return {f"{name}_{part}": np.asarray(getattr(matrix, part)) for part in SPARSE}
+
+
+def read_sparse(archive: Archive, name: str) -> scipy.sparse.csr_array:
+    *arrays, shape = (archive[f"{name}_{part}"] for part in SPARSE)
+    matrix = scipy.sparse.csr_array(tuple(arrays), tuple(shape))
+    matrix.check_format()
+    return matrix
+
+
+def form_entries(form: Form | None, name: str) -> dict[str, np.ndarray]:
+    if form is None:
+        return {}
+    return {name: np.array([form.container, form.dtype]), f"{name}_columns": form.columns}
+
+
+def read_form(archive: Archive, name: str) -> Form | None:
+    if name not in archive:
+        return None
+    container, dtype = archive[name].tolist()
+    return Form(container, dtype, archive[f"{name}_columns"])
+
+
 def read_labels(archive: Archive) -> Labels:
     if "given" in archive:
         return Labels(
             **fields_from(archive, LABELS),
             marker=archive.header["marker"],
             names=tuple(archive.header.get("class_names", ())),
+            form=read_form(archive, "form"),
         )
     classes, codes = archive["classes"], archive["codes"]
     given = classes[codes]

@@ -11,6 +11,7 @@ from annreg.learning.state import ReviewState
 from annreg.results import schema
 from annreg.results.archive import Archive
 from annreg.results.posterior import Posterior
+from annreg.results.stored_labels import labels_from_archive, labels_to_archive
 
 SMALLEST_PRIOR = 1e-30
 
@@ -24,7 +25,6 @@ def state_to_archive(
     entries |= schema.entries_of(state.verdicts, schema.VERDICTS)
     if state.first is not state.verdicts:
         entries |= schema.entries_of(state.first, schema.FIRST_VERDICTS)
-    entries["new_classes"] = state.labels.classes[len(posterior.classes) :]
     for name, attribute in schema.DRAWS.items():
         parts = [getattr(each.draws, attribute) for each in state.rounds]
         entries[name] = np.concatenate(parts) if parts else np.empty(0)
@@ -32,7 +32,8 @@ def state_to_archive(
         schema.entries_of(each, schema.ROUND) | {"n_draws": len(each.draws.rows)}
         for each in state.rounds
     ]
-    return {"seed": state.seed, "rounds": rounds}, entries
+    header, of_labels = labels_to_archive(state.labels, posterior)
+    return header | {"seed": state.seed, "rounds": rounds}, entries | of_labels
 
 
 def state_from_archive(archive: Archive, posterior: Posterior) -> ReviewState:
@@ -47,7 +48,7 @@ def state_from_archive(archive: Archive, posterior: Posterior) -> ReviewState:
         rounds.append(Round(own, **schema.fields_from(each, schema.ROUND)))
         start += each["n_draws"]
     return ReviewState(
-        labels=posterior.given.with_classes(list(archive["new_classes"])),
+        labels=labels_from_archive(archive, posterior),
         first=first,
         verdicts=verdicts,
         seed=archive.header["seed"],

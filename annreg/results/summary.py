@@ -11,15 +11,23 @@ from annreg.inputs.labels import UNLABELLED
 from annreg.inputs.messages import listing, name_rows
 from annreg.learning.state import NEXT_REVIEWS, WORTHWHILE_GAIN, ReviewState
 from annreg.results.posterior import Posterior
+from annreg.runtime.blocks import strided_sample
 
+FINDINGS = {
+    "classes": "labels look wrong",
+    "annotators": "consensus labels are in doubt",
+    "multilabel": "rows look wrongly labelled",
+    "regression": "targets look grossly wrong",
+}
 PRINTED_PAIRS = 3
-NEARLY_ALL = 0.95
+NEARLY_ALL, SAMPLED_ROWS = 0.95, 50_000
 MIN_BATCH_ROWS = 50  # Fewer new rows may agree with their neighbours this little by chance.
 NOTABLE_OVERLAP = 0.8  # Classes that people merely confuse seldom pass 0.7.
 NOTABLE_P_VALUE = 0.001  # Every summary makes this test, so chance must seldom pass it.
 # The neighbours know nothing if they beat the commonest class by less than this, unless nearly
 # all rows have that class.
 CHANCE_MARGIN = 0.02
+CHANCE_RATIO = 1.03  # likewise for other targets, in the weight that they give a row's own
 NOISE_IS_A_FLOOR = (
     "The noise rate is a floor. Mistakes by people, rules or models look like real classes, and "
     "are often three times as many, or far more."
@@ -41,24 +49,27 @@ class Summary:
     posterior: Posterior
     state: ReviewState
     is_issue: np.ndarray
+    is_changed: np.ndarray
     confused_pairs: list[ConfusedPair]
     warnings: Sequence[str]
     is_outlier: np.ndarray
-    duplicate_of: np.ndarray | None  # None unless the rows were checked against a reference
+    duplicate_of: np.ndarray | None = None  # unless the rows were checked against a reference
+    remarks: Sequence[tuple[str, str]] = ()  # of the task
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "headline": self._headline(),
             "can_tell": self._can_tell(),
             "n_rows": len(self.posterior),
-            "n_classes": len(self.state.labels.classes),
+            "task": self.state.labels.task,
+            "n_classes": len(self.state.labels.choices()),
             "n_issues": int(self.is_issue.sum()),
             "n_unlabelled": int(np.count_nonzero(~self._labelled)),
             "noise_rate": self.state.noise_rate,
             "noise_rate_in_words": self._noise_in_words(),
             "noise_rate_interval": self.state.measured and self.state.measured.interval,
             "n_reviewed": len(self.state.reviews),
-            "expected_wrong": self.state.expected_wrong(self.is_issue),
+            "expected_wrong": self.state.expected_wrong(self.is_changed),
             "expected_gain": self.state.expected_gain(NEXT_REVIEWS),
             "go_on": self._go_on(),
             "caveats": self._caveats(),
@@ -75,7 +86,7 @@ class Summary:
     def table(self) -> TitledRows:
         rows, name = [("noise rate", self._noise_in_words())], self.state.labels.text_of
         if n_reviewed := len(self.state.reviews):
-            n_wrong = self.state.expected_wrong(self.is_issue)
+            n_wrong = self.state.expected_wrong(self.is_changed)
             still_wrong = f"{'about' if self.state.measured else 'at least'} {n_wrong:,.0f} labels"
             rows += [("reviewed", f"{n_reviewed:,} rows"), ("still wrong", still_wrong)]
         rows.append(("go on?", self._go_on()))
@@ -106,13 +117,14 @@ class Summary:
     def _can_tell(self) -> bool:
         n_doubted = np.count_nonzero(self._labelled & ~self.state.trusted)
         is_blind = self._lacks_signal() or self._unjudged.sum() > NEARLY_ALL * n_doubted
-        return bool(self.is_issue.any() or not is_blind)
+        return bool(self.is_issue.any() or not is_blind or self.state.labels.task == "annotators")
 
     def _headline(self) -> str:
         n_flagged, n_rows = np.count_nonzero(self.is_issue), len(self.is_issue)
         if not self._can_tell():
             return f"Cannot tell which of {n_rows:,} labels look wrong"
-        return f"{n_flagged:,} of {n_rows:,} labels look wrong ({n_flagged / n_rows:.1%})"
+        finding = FINDINGS[self.state.labels.task]
+        return f"{n_flagged:,} of {n_rows:,} {finding} ({n_flagged / n_rows:.1%})"
 
     def _noise_in_words(self) -> str:
         if self.state.measured is None:
@@ -145,12 +157,14 @@ class Summary:
         return None if self.duplicate_of is None else int(np.count_nonzero(self.duplicate_of >= 0))
 
     def _stands_out(self) -> list[tuple[str, str]]:
-        audit, labels, remarks = self.posterior.audit, self.posterior.given, []
+        audit, labels, remarks = self.posterior.audit, self.posterior.given, [*self.remarks]
         if n_leaked := self._n_in_reference():
             remarks.append(("in the reference", f"{n_leaked:,} rows are copies of its rows"))
         if n_outliers := np.count_nonzero(self.is_outlier):
             remarks.append(("outliers", f"{n_outliers:,} rows lie unusually far from the others"))
-        first, second, overlap = audit.overlaps
+        first, second, overlap = (
+            audit.overlaps if self.state.labels.task == "classes" else np.empty((3, 0))
+        )
         if (n_pairs := np.count_nonzero(overlap > NOTABLE_OVERLAP)) and not self._lacks_signal():
             a, b = map(labels.text_of, labels.classes[[first[0], second[0]]].tolist())
             more = f"; likewise {n_pairs - 1:,} more pairs" if n_pairs > 1 else ""
@@ -163,6 +177,18 @@ class Summary:
         codes = self.posterior.given.codes[self._labelled]
         if self.duplicate_of is not None and (len(codes) < MIN_BATCH_ROWS):
             return False
+        if not self.state.labels.are_classes:
+            sample = self.posterior.sums.take(strided_sample(len(self.posterior), SAMPLED_ROWS))
+            usual = (
+                np.bincount(
+                    sample.kept_classes.ravel(), sample.proba.ravel(), len(self.posterior.classes)
+                )
+                / sample.n_rows
+            )
+            return bool(
+                np.nanmean(self.posterior.consistency) < CHANCE_RATIO * usual[codes].mean()
+                and len(usual) > 1
+            )
         agreement = np.mean(self.posterior.sums.top_class()[self._labelled] == codes)
         by_chance = np.bincount(codes).max() / len(codes)
         return bool(agreement < by_chance + CHANCE_MARGIN < NEARLY_ALL)
@@ -176,7 +202,7 @@ class Summary:
         if self.is_issue.any():
             return None
         if len(self.posterior.classes) == 1:
-            return "There is only one class."
+            return f"There is only one {'class' if self.state.labels.are_classes else 'value'}."
         if self.state.trusted[self._labelled].all():
             return "Every label is trusted."
         if self._lacks_signal():
@@ -209,7 +235,8 @@ class Summary:
         sizes = np.bincount(codes[self._labelled], minlength=len(classes))
         n_unjudged = np.bincount(codes[unjudged], minlength=len(classes))
         hidden = np.flatnonzero(n_unjudged > sizes / 2)
-        if len(classes) > 1 and len(hidden) and not len(self.state.reviews):
+        is_by_class = self.state.labels.are_classes and len(classes) > 1
+        if is_by_class and len(hidden) and not len(self.state.reviews):
             names = listing([self.state.labels.text_of(label) for label in classes[hidden]])
             caveats.append(
                 f"{n_unjudged[hidden].sum():,} rows were not judged, since the features do not "

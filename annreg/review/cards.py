@@ -40,6 +40,10 @@ class Cards:
             if is_judged
             else None,
             "choices": [self.spelling.classes[code] for code in self._likeliest(row)],
+            "details": [
+                [shorten(text, LONGEST_TEXT) for text in line]
+                for line in self.views.found.details(row)
+            ],
             "neighbors": near[near >= 0][:NEIGHBORS_SHOWN].tolist(),
             "n_copies": len(members),
             "copies": members[:COPIES_SHOWN].tolist(),
@@ -51,7 +55,8 @@ class Cards:
         # Once a row is settled, all other classes are equally unlikely.
         verdicts = state.first if state.is_reviewed[row] else state.verdicts
         order = np.lexsort([-verdicts.log_prior[row], -verdicts.belief[row]])
-        return list(dict.fromkeys(verdicts.candidates[row, order].tolist()))[:CHOICES_SHOWN]
+        codes = verdicts.candidates[row, order]
+        return list(dict.fromkeys(codes[codes >= 0].tolist()))[:CHOICES_SHOWN]
 
     def contents_of(self, cards: Iterable[dict[str, Any]]) -> dict[int, dict[str, Any]]:
         """Of each row that these cards mention."""

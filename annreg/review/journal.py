@@ -61,6 +61,10 @@ class Journal:
     def __exit__(self, *exception: object) -> None:
         self._lock.release()
 
+    def read_again(self, spelling: Spelling) -> None:
+        self.spelling = spelling
+        self._open()
+
     def _open(self) -> None:
         if not self.path.exists():
             self._create()

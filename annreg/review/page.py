@@ -15,7 +15,18 @@ STYLES = "theme", "layout", "card", "list", "overview", "dialogs"
 # A page opened from a file cannot import modules, so the scripts share one scope, in this order:
 # dom.js, one of the two back ends, and the interface.
 SERVED, OFFLINE = ("server",), ("offline-store", "offline-file", "offline")
-INTERFACE = "navigation", "picker", "rows", "card", "list", "overview", "frame", "actions", "keys"
+INTERFACE = (
+    "navigation",
+    "picker",
+    "tasks",
+    "rows",
+    "card",
+    "list",
+    "overview",
+    "frame",
+    "actions",
+    "keys",
+)
 
 
 def embeddable(data: Any) -> str:

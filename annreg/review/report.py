@@ -65,7 +65,7 @@ def _lists(maker: Cards, n_rows: int) -> dict[str, dict[str, Any]]:
 def _storage_key(found: Result) -> str:
     """Under which the browser remembers decisions: another for other data or another round."""
     state = found.state
-    identity = hashlib.sha256(repr([found.fingerprint, state.labels.classes.tolist()]).encode())
+    identity = hashlib.sha256(repr([found.fingerprint, state.labels.choices()]).encode())
     for values in state.labels.codes, state.reviews.rows, state.reviews.codes:
         identity.update(values.tobytes())
     return identity.hexdigest()[:16]
@@ -78,7 +78,7 @@ def write_report(found: Result, contents: Contents, n_rows: int, path: Path) -> 
     maker = Cards(Views(found), decided, contents, spelling)
     lists = _lists(maker, n_rows)
     listed = sorted({row for each in lists.values() for row in each["rows"]})
-    cards = {row: maker.card(row, state.verdicts.alternative[row]) for row in listed}
+    cards = {row: maker.card(row, maker.views.suggested[row]) for row in listed}
     for row in cards.keys() - set(lists["duplicates"]["rows"]):
         cards[row]["copies"] = []
     rows = maker.contents_of(cards.values())
@@ -89,7 +89,8 @@ def write_report(found: Result, contents: Contents, n_rows: int, path: Path) -> 
     is_left_out[lists["flagged"]["rows"]] = False
     suspects = "flagged" if found.is_issue.any() else "undecided"
     data = {
-        "classes": spelling.classes,
+        "task": spelling.labels.task,
+        "classes": spelling.labels.choices(),
         "first_view": "queue" if len(state.reviews) else suspects,
         "storage_key": _storage_key(found),
         "file_name": f"{file_stem(contents.name, spelling.fingerprint)}.decisions.json",

@@ -55,7 +55,8 @@ def _answer(session: Session[Any], name: str, body: bytes) -> Response:
 
 def build_app(session: Session[Any], access: Access) -> Starlette:
     data = {
-        "classes": session.given_classes,
+        "task": session.spelling.labels.task,
+        "classes": session.choices,
         "first_view": "queue",
         "decisions_file": str(session.journal.path),
         "writes_data": session.write is not None,

@@ -47,7 +47,8 @@ class Session(Generic[Found]):
         self._listings: dict[int, Listing] = {}
         self._listing_numbers = count()
         contents.matches("0", self.spelling.n_rows)  # The first search is the slow one.
-        self.given_classes = self.spelling.classes[: len(found.posterior.classes)]
+        labels = self.spelling.labels
+        self.choices = (found.posterior.given if labels.are_classes else labels).choices()
         self._learner = BackgroundLearner(
             *self._resume(found), contents, self._history, journal, self._lock
         )
@@ -98,7 +99,8 @@ class Session(Generic[Found]):
 
     def _status(self) -> Answer:
         snapshot = self._learner.snapshot
-        new_codes = range(len(self.given_classes), len(self.spelling.classes))
+        n_classes = len(self.spelling.classes) if self.spelling.labels.are_classes else 0
+        new_codes = range(len(self.choices), n_classes)
         return {
             "version": len(self._history.actions),
             "n_learnt": snapshot.n_learnt,
@@ -147,7 +149,7 @@ class Session(Generic[Found]):
         return self._as_listing(rows[:2])
 
     def _as_listing(self, rows: np.ndarray) -> Listing:
-        return Listing(rows, self._learner.snapshot.views.found.state.verdicts.alternative[rows])
+        return Listing(rows, self._learner.snapshot.views.suggested[rows])
 
     def _page(self, request: Request) -> Answer:
         """Around ``row`` if it is listed; else around ``position``, or the next undecided one."""

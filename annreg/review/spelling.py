@@ -44,7 +44,7 @@ class Spelling:
         self.n_rows = len(labels.codes)
         self.classes = [labels.text_of(label) for label in labels.classes.tolist()]
         self.codes = {text: code for code, text in enumerate(self.classes)}
-        label_type = label_type or _type_of(labels.classes)
+        label_type = label_type or (_type_of(labels.classes) if labels.are_classes else pa.string())
         # Bytes are spelled as b'...', which would not read back as the same class.
         self._label_type = pa.string() if "binary" in str(label_type) else label_type
 
@@ -53,8 +53,11 @@ class Spelling:
         return Spelling(labels, self.ids, self.fingerprint, self._label_type, names)
 
     def given(self, rows: Any) -> list[str | None]:
-        """As the data spells them, which for an unlabelled row may be -1."""
-        return spelled(self.labels.given, rows, self.labels.text_of)
+        """As the data spells them, which for an unlabelled row may be -1. A consensus is not in the
+        data, and may differ from one job to the next.
+        """
+        given = None if self.labels.task == "annotators" else self.labels.given
+        return spelled(given, rows, self.labels.text_of)
 
     def name_of(self, code: int) -> str | None:
         return self.classes[code] if code >= 0 else None
@@ -62,7 +65,7 @@ class Spelling:
     def code_of(self, text: str) -> int:
         if text in self.codes:
             return self.codes[text]
-        label = self._parse(text)
+        label = self._parse(text) if self.labels.are_classes else self.labels.parse(text)
         if (text := self.labels.text_of(label)) not in self.codes:
             self.labels = self.labels.with_classes([label])
             self.classes.append(text)

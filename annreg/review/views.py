@@ -53,6 +53,9 @@ class Views:
                 "unlabelled": np.flatnonzero(self._given == UNLABELLED),
             }
         )
+        # A row can be in doubt while no other label is likelier than its own.
+        is_kept = found.is_issue & ~found.is_changed
+        self.suggested = np.where(is_kept, self._given, state.verdicts.alternative)
         self._by_suspicion = np.argsort(-state.verdicts.error_probability, kind="stable")
         self._flagged = self._by_suspicion[found.is_issue[self._by_suspicion]]
 
@@ -87,17 +90,21 @@ class Views:
         self, chosen: Filter, decided: Decided, contents: Contents, spelling: Spelling
     ) -> tuple[Listing, dict[str, Any]]:
         """The rows, and how many each choice of a class or a pair would leave."""
-        rows, suggested = self.rows(chosen.view, decided), self.found.state.verdicts.alternative
+        rows, suggested = self.rows(chosen.view, decided), self.suggested
         if chosen.copies_of is not None:
             rows = rows[np.isin(rows, self.copies.members(chosen.copies_of))]
         if chosen.search:
             is_match = contents.matches(chosen.search, len(self._given))
             rows = rows[is_match[rows]]
-        facets: dict[str, Any] = {"classes": self._class_counts(rows, spelling), "pairs": []}
+        facets: dict[str, Any] = {"classes": [], "pairs": []}
+        if has_facets := spelling.labels.task != "regression":
+            facets["classes"] = self._class_counts(rows, spelling)
         if chosen.label is not None:
             rows = rows[self._given[rows] == spelling.codes.get(chosen.label, SKIPPED)]
-        if chosen.view == "flagged":
-            facets["pairs"] = self._pair_counts(rows, spelling)
+        if chosen.view == "flagged" and has_facets:
+            facets["pairs"] = self._pair_counts(
+                rows[suggested[rows] != self._given[rows]], spelling
+            )
         if chosen.suggested is not None:
             rows = rows[suggested[rows] == spelling.codes.get(chosen.suggested, SKIPPED)]
         return Listing(rows, suggested[rows]), facets
@@ -105,6 +112,7 @@ class Views:
     def _class_counts(self, rows: np.ndarray, spelling: Spelling) -> list[tuple[str, int]]:
         counts = np.bincount(self._given[rows] + 1)[1:]  # The first is of unlabelled rows.
         codes = _descending(np.flatnonzero(counts), counts)
+        codes = codes if spelling.labels.are_classes else codes[:LISTED_PAIRS]
         return [(spelling.classes[code], int(counts[code])) for code in codes]
 
     def _pair_counts(self, rows: np.ndarray, spelling: Spelling) -> list[tuple[str, str, int]]:

@@ -28,14 +28,23 @@ class TileRows(NamedTuple):
     group: np.ndarray
     copy: np.ndarray
     classes: np.ndarray  # those present, so that a tile's cost does not grow with all the classes
-    slot: np.ndarray  # each row's position in classes
+    starts: np.ndarray  # of each row's targets, which are the next two
+    slot: np.ndarray  # a position in classes
+    votes_for_slot: np.ndarray
 
     @staticmethod
     def load(data: Dataset, rows: Rows, precision: DTypeLike) -> "TileRows":
         vectors, metadata = data.points.take(rows, precision), data.metadata.take(rows)
-        classes, slot = np.unique(np.maximum(metadata.label, 0), return_inverse=True)
-        norms, votes = squared_norms(vectors), metadata.vote.astype(precision)
-        return TileRows(vectors, norms, votes, metadata.group, metadata.copy, classes, slot)
+        targets = data.targets_of(rows)
+        classes, slot = np.unique(targets.columns, return_inverse=True)
+        votes_for_slot = (metadata.vote[targets.row_of_entry] * targets.values).astype(precision)
+        of_rows = (
+            squared_norms(vectors),
+            metadata.vote.astype(precision),
+            metadata.group,
+            metadata.copy,
+        )
+        return TileRows(vectors, *of_rows, classes, targets.starts, slot, votes_for_slot)
 
 
 def transposed(tile: np.ndarray) -> np.ndarray:
@@ -122,10 +131,13 @@ def _add_tile(
 
     # The tile's own sums, relative to each query's nearest voter in it.
     for j in range(n_rows):
-        vote, slot = data.votes[j], data.slot[j]
-        if vote > 0:
+        if data.votes[j] > 0:
             for q in range(n_queries):
-                tile_mass[slot, q] += vote * decay((tile[j, q] - nearest[q]) * rate)
+                tile[j, q] = decay((tile[j, q] - nearest[q]) * rate)
+            for entry in range(data.starts[j], data.starts[j + 1]):
+                vote, slot = data.votes_for_slot[entry], data.slot[entry]
+                for q in range(n_queries):
+                    tile_mass[slot, q] += vote * tile[j, q]
 
     for q in range(n_queries):
         if nearest[q] < infinity:

@@ -139,9 +139,7 @@ class IvfEngine(Engine):
         no_label = np.full(sums.n_rows, UNLABELLED)
         missed_rows = np.where(is_among(exact.neighbors, sums.neighbors), -1, exact.neighbors)
         squares = exact.distances.astype(np.float64) ** 2
-        running = Accumulator.over_neighbors(
-            missed_rows, squares, data.metadata, sigma, data.n_classes
-        )
+        running = Accumulator.over_neighbors(missed_rows, squares, data, sigma)
         missed = running.finish(no_label, sigma, layout)
         with np.errstate(invalid="ignore"):
             log_total = np.logaddexp(missed.log_total, sums.log_total)

@@ -14,8 +14,9 @@ from annreg.engines.ivf.quantizer import Quantizer
 from annreg.inputs.dataset import Dataset, RowMetadata
 from annreg.inputs.points import Points
 from annreg.inputs.reading import row_blocks
+from annreg.inputs.targets import Targets
 from annreg.runtime.blocks import batches
-from annreg.runtime.jit import kernel
+from annreg.runtime.jit import inlined, kernel
 from annreg.runtime.runner import Runner
 
 ORDERED_ROWS = 1 << 20  # at a time: results that reach a file in no order are written many times
@@ -27,9 +28,15 @@ RECORD = np.dtype(
         ("copy", "i4"),
         ("vote", "f4"),
         ("priority", "f4"),  # The earlier rows of its cell are a sample in which none counts less.
-        ("origin", "i2"),  # that of its cell
-        ("slot", "i2"),  # A chunk's classes are numbered as they appear in it.
-        ("slot_class", "i4"),  # the class of the slot whose number is this row's place in its chunk
+        ("origin", "i4"),  # that of its cell
+        ("n_entries", "i4"),
+    ]
+)
+ENTRY = np.dtype(  # of a row's targets
+    [
+        ("value", "f4"),
+        ("slot", "i4"),  # A chunk's classes are numbered as they appear in it.
+        ("slot_class", "i4"),  # that of the slot whose number is this entry's place in its chunk
     ]
 )
 
@@ -46,6 +53,9 @@ class Cells(NamedTuple):
     origins: np.ndarray  # zero, and then the centroids of the cells that are tight
     codes: Codes
     records: np.ndarray
+    entries: np.ndarray
+    first_entry: np.ndarray  # of each cell's chunks; see chunk_number
+    most_slots: int  # of any chunk
 
 
 @dataclass(frozen=True)
@@ -78,7 +88,12 @@ def in_cell_order(cell: np.ndarray) -> np.ndarray:
 
 
 def row_bytes(n_features: int) -> int:
-    return 2 * coding.code_width(n_features) + coding.SCALES.itemsize + RECORD.itemsize
+    return (
+        2 * coding.code_width(n_features)
+        + coding.SCALES.itemsize
+        + RECORD.itemsize
+        + ENTRY.itemsize
+    )
 
 
 def _typical(values: np.ndarray, cell: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -106,29 +121,41 @@ def _sampling_order(
     return row, priority
 
 
+@inlined
+def chunk_number(cell: int, position: int) -> int:
+    """Of the chunk that starts there. No two have the same, though some numbers go unused."""
+    return cell + position // CHUNK
+
+
 @kernel
+def _fill_entries(cells: Cells, targets: Targets, slot_of_class: np.ndarray) -> int:
+    """Returns the most slots that a chunk has."""
+    entries, end, most_slots = cells.entries, 0, 1
+    for cell in range(len(cells.spread)):
+        for first in range(cells.starts[cell], cells.starts[cell + 1], CHUNK):
+            start, n_slots = end, 0
+            cells.first_entry[chunk_number(cell, first)] = start
+            for at in range(first, min(first + CHUNK, cells.starts[cell + 1])):
+                record = cells.records[at]
+                record.n_entries = targets.starts[record.row + 1] - targets.starts[record.row]
+                for own in range(targets.starts[record.row], targets.starts[record.row + 1]):
+                    column = targets.columns[own]
+                    slot = slot_of_class[column]
+                    if slot >= n_slots or entries[start + slot].slot_class != column:
+                        slot, n_slots = n_slots, n_slots + 1
+                        slot_of_class[column], entries[start + slot].slot_class = slot, column
+                    entries[end].slot, entries[end].value = slot, targets.values[own]
+                    end += 1
+            most_slots = max(most_slots, n_slots)
+    return most_slots
+
+
 def _fill_records(
-    records: np.ndarray,
-    starts: np.ndarray,
-    origin: np.ndarray,
-    row: np.ndarray,
-    priority: np.ndarray,
-    metadata: RowMetadata,
-    slot_of_class: np.ndarray,
+    records: np.ndarray, row: np.ndarray, metadata: RowMetadata, origin_of_row: np.ndarray
 ) -> None:
-    for cell in range(len(starts) - 1):
-        for first in range(starts[cell], starts[cell + 1], CHUNK):
-            n_slots = 0
-            for at in range(first, min(first + CHUNK, starts[cell + 1])):
-                record, i = records[at], row[at]
-                record.row, record.vote = i, metadata.vote[i]
-                record.group, record.copy = metadata.group[i], metadata.copy[i]
-                label = max(metadata.label[i], 0)
-                slot = slot_of_class[label]
-                if slot >= n_slots or records[first + slot].slot_class != label:
-                    slot, n_slots = n_slots, n_slots + 1
-                    slot_of_class[label], records[first + slot].slot_class = slot, label
-                record.slot, record.priority, record.origin = slot, priority[at], origin[cell]
+    records["row"], records["origin"] = row, origin_of_row[row]
+    for name in "group", "copy", "vote":
+        records[name] = getattr(metadata, name)[row]
 
 
 def _origins(centroids: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -164,8 +191,8 @@ def build(
     position[row] = np.arange(n_rows, dtype=np.int32)
     empty = partial(runner.workspace.empty, shared=runner.cluster is not None)
     codes, records = Codes.allocate(n_rows, points.n_features, empty), empty((n_rows,), RECORD)
-    slot_of_class = np.zeros(data.n_classes, np.int32)
-    _fill_records(records, starts, origin, row, priority, data.metadata, slot_of_class)
+    _fill_records(records, row, data.metadata, origin[cell])
+    records["priority"], targets = priority, data.targets or data.targets_of(slice(None))
 
     def store(rows: slice) -> None:
         coding.encode(points.take(rows), origins, origin[cell[rows]], position[rows], codes)
@@ -181,7 +208,12 @@ def build(
         origins=origins,
         codes=codes,
         records=records,
+        entries=empty((len(targets.columns),), ENTRY),
+        first_entry=np.zeros(len(sizes) + n_rows // CHUNK + 1, np.int64),
+        most_slots=0,
     )
+    most_slots = _fill_entries(cells, targets, np.zeros(data.n_classes, np.int32))
+    cells = cells._replace(most_slots=most_slots)
     excludes_others = any(
         np.bincount(sets).max() > 1 for sets in (data.metadata.group, data.metadata.copy)
     )

@@ -20,6 +20,7 @@ from annreg.engines.ivf.codes import (
     round_query,
     rounding_variance,
 )
+from annreg.engines.ivf.index import chunk_number
 from annreg.engines.ivf.state import Scan
 from annreg.engines.ivf.visits import N_DEPTHS, Visits, rows_at_depth
 from annreg.engines.lanes import (
@@ -192,7 +193,8 @@ def _note_nearest(scan: Scan, nearest: Any) -> None:
 
 
 @inlined
-def _add_weights(scan: Scan, first: int, n_voters: int, n_lanes: int) -> None:
+def _add_weights(scan: Scan, first: int, first_entry: int, n_voters: int, n_lanes: int) -> None:
+    entries, end = scan.cells.entries, first_entry
     visitors, records, rate = scan.visitors, scan.cells.records, scan.inverse_bandwidth
     shift, total, n_slots = load(visitors.shift, 0), load(visitors.total, 0), 0
     least_vote, scale = load(visitors.least_vote, 0), load(visitors.scale, 0)
@@ -206,13 +208,18 @@ def _add_weights(scan: Scan, first: int, n_voters: int, n_lanes: int) -> None:
         if has_samples:
             extra_votes = max(least_vote, record.vote) * scale - record.vote
             weight += min(kernel_value * extra_votes, most_extra)
-        store(scan.slot_mass, record.slot, load(scan.slot_mass, record.slot) + weight)
-        total, n_slots = total + weight, max(n_slots, record.slot + 1)
+        for _ in range(record.n_entries):
+            entry, end = entries[np.uintp(end)], end + 1
+            store(
+                scan.slot_mass, entry.slot, load(scan.slot_mass, entry.slot) + weight * entry.value
+            )
+            n_slots = max(n_slots, entry.slot + 1)
+        total += weight
     store(visitors.total, 0, total)
     for lane in range(n_lanes):
         class_mass = scan.sums.class_mass[np.uintp(visitors.query[lane])]
         for slot in range(n_slots):
-            label = np.uintp(records[np.uintp(first + slot)].slot_class)
+            label = np.uintp(entries[np.uintp(first_entry + slot)].slot_class)
             class_mass[label] += scan.slot_mass[slot, lane] * np.exp(HEADROOM)
     for slot in range(n_slots):
         store(scan.slot_mass, slot, f32(0))
@@ -224,6 +231,8 @@ def _add_chunk(
 ) -> None:
     first = scan.cells.starts[cell] + n_before
     n_voters = min(scan.cells.n_voters[cell] - n_before, count)
+    first_entry = scan.cells.first_entry[np.uintp(chunk_number(cell, first))]
+    _prefetch_rows(scan.cells.entries, first_entry, count)
     least = _fill_squares(scan, first, count, n_before, may_exclude)
     nearest = least if n_voters == count else _least(scan.squares, n_voters)
     limit = _limits(scan, cell, count, nearest)
@@ -231,7 +240,7 @@ def _add_chunk(
         _take_near_rows(scan, first, count, limit)
         nearest = _least(scan.squares, n_voters)
     _note_nearest(scan, nearest)
-    _add_weights(scan, first, n_voters, n_lanes)
+    _add_weights(scan, first, first_entry, n_voters, n_lanes)
 
 
 @inlined

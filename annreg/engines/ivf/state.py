@@ -92,7 +92,7 @@ class Scan(NamedTuple):
         for distance in ("farthest", "nearest", "shift"):
             states[distance] = np.inf
         visitors = Visitors(*aligned((4, LANES), np.int32), *aligned((8, LANES), f32))
-        squares, slot_mass = aligned((2, CHUNK, LANES), f32)
+        squares, slot_mass = (aligned((size, LANES), f32) for size in (CHUNK, cells.most_slots))
         limits = (f32(part / resolution**0.5) for part in (MOST_ROUNDING, MOST_EXTRA))
         scratch = (
             Panel.allocate(queries),

@@ -27,19 +27,14 @@ function decideRow(choose, row = null) {
   }, { needsRow: true });
 }
 
-function pickClass(title, likeliest, choose) {
-  const classes = new Set([...likeliest, ...shown.status.new_classes, ...data.classes]);
-  const option = (label, text = label) => ({ text, choose: () => choose(label) });
-  openPicker(title, [...classes].map((label) => option(label)), (typed) => option(typed, `Add the new class “${typed}”`));
-}
-
 // The dialog opens at once, or the first letters of the name would act as keys.
 function chooseClass() {
   if (!currentCard()) return;
   let row;
   perform(() => { row = currentCard()?.row; }, { needsRow: true });
-  pickClass("Choose a class", choicesOf(currentCard()), (label) =>
-    decideRow((card) => card.row === row && withLabel(label)));
+  const { label: given, decision } = rowOf(currentCard().row);
+  const choose = (label) => decideRow((card) => card.row === row && withLabel(label));
+  TASK.pick(TASK.title, choicesOf(currentCard()), choose, decision?.label ?? given);
 }
 
 function decideList() {
@@ -58,7 +53,7 @@ function decideList() {
     showsSuggestions && { text: "Accept their suggestions", choose: decide({ outcome: "accept" }) },
     shown.filter.view !== "unlabelled" && { text: with_copies ? "Give each group the label shown" : "Keep their labels", choose: decide({ outcome: "keep" }) },
     with_copies && { text: "Keep only one row of each", choose: decide({ outcome: "drop_copies" }) },
-    { text: "Give them one class…", choose: () => pickClass(`One class for ${rows}`, [], (label) => decide(withLabel(label))()) },
+    { text: TASK.inBulk, choose: () => TASK.pick(`For ${rows}`, [], (label) => decide(withLabel(label))()) },
     { text: "Drop them", choose: decide({ outcome: "dropped" }) },
   ];
   openPicker(`Decide the ${rows} of this list`, options.filter(Boolean));

@@ -13,9 +13,9 @@ function choiceButton(card, choice, place) {
   const isSuggested = label === null || shown.filter.view === "flagged";
   const offer = isSuggested ? "Suggested: accept" : "Change";
   const role = choice === label ? ["Current label: keep ", key("r")] : choice === card.suggested ? [`${offer} `, key("a")] : [];
-  const properties = { className: choice === label ? "given" : "", title: choice, ariaPressed: decision?.label === choice };
+  const properties = { className: choice === label ? "given" : "", title: labelInWords(choice), ariaPressed: decision?.label === choice };
   return button(properties, () => decideRow(() => withLabel(choice), card.row),
-    key(place + 1), element("bdi", {}, choice), element("span", { className: "role" }, ...role));
+    key(place + 1), element("bdi", {}, labelInWords(choice)), element("span", { className: "role" }, ...role));
 }
 
 function otherActions(card) {
@@ -23,7 +23,7 @@ function otherActions(card) {
   const action = (caption, name, outcome) =>
     button({ ariaPressed: decision?.[outcome] === true }, () => decideRow(() => ({ outcome }), card.row), `${caption} `, key(name));
   return element("div", { className: "other-actions" },
-    button({}, chooseClass, "Another class… ", key("c")),
+    button({}, chooseClass, `${TASK.other} `, key("c")),
     isGroupView() && action("Keep only one", "o", "drop_copies"),
     action(isGroupView() ? "Drop all" : "Drop row", "d", "dropped"),
     action("Skip", "s", "skipped"),
@@ -57,9 +57,11 @@ function renderCard(card) {
   const question = element("section", { className: "question" },
     element("p", { className: "caption" }, element("span", {}, rowName(card.row)), element("span", {}, verdictOn(card))),
     ...contentOf(card.row, true),
-    element("h3", {}, isGroupView() ? `Which class fits all ${number(card.n_copies)} rows?` : "Which class fits?"),
+    element("h3", {}, isGroupView() ? `${TASK.question} all ${number(card.n_copies)} rows?` : `${TASK.question}?`),
     element("div", { className: "choices" }, ...choicesOf(card).map((choice, place) => choiceButton(card, choice, place))),
     otherActions(card),
+    card.details.length > 0 && element("dl", { className: "details" },
+      ...card.details.flatMap(([name, value]) => [element("dt", {}, element("bdi", {}, name)), element("dd", {}, value)])),
     isQueue && element("p", { className: "caption" }, QUEUE_REASON));
   fill(node, element("div", {}, question, evidenceOf(card)));
   if (node.dataset.row !== String(card.row)) node.scrollTop = 0;

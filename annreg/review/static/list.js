@@ -3,11 +3,11 @@
 function labelsOf(card) {
   const { label, decision } = rowOf(card.row);
   const isDoubted = shown.filter.view === "flagged" || label === null;
-  const change = decision ? chip(decision.label === undefined || decision.label === label ? decisionInWords(decision, label) : `✓ ${decision.label}`, decision.skipped ? "" : "decided")
-    : isDoubted && card.suggested !== null && chip(card.suggested);
+  const change = decision ? chip(decision.label === undefined || decision.label === label ? decisionInWords(decision, label) : `✓ ${labelInWords(decision.label)}`, decision.skipped ? "" : "decided")
+    : isDoubted && card.suggested !== null && chip(labelInWords(card.suggested));
   const group = `${counted(card.n_copies, "row")}${card.is_conflict ? ", labels differ" : ""}`;
   return [
-    chip(label ?? "no label", isDoubted && label !== null && !decision ? "doubted" : ""),
+    chip(labelInWords(label), isDoubted && label !== null && !decision ? "doubted" : ""),
     change && "→",
     change,
     isGroupView() && element("span", { className: "count" }, group),
@@ -62,9 +62,10 @@ function renderToolbar() {
     fill(byId(id), `${caption} `, key(name));
     byId(id).ariaPressed = isOn;
   };
-  filterButton("filter-class", label !== null, `Class: ${label ?? "any"}`, "f");
-  filterButton("filter-pair", suggested !== null, suggested === null ? "Confused pair: any" : `Suggested: ${suggested}`, "p");
-  byId("filter-pair").hidden = view !== "flagged";
+  filterButton("filter-class", label !== null, `Class: ${label === null ? "any" : labelInWords(label)}`, "f");
+  filterButton("filter-pair", suggested !== null, suggested === null ? "Confused pair: any" : `Suggested: ${labelInWords(suggested)}`, "p");
+  byId("filter-class").hidden = data.task === "regression";
+  byId("filter-pair").hidden = data.task === "regression" || view !== "flagged";
   byId("clear-filters").hidden = label === null && !search && copies_of === null;
   fill(byId("bulk"), `Decide all ${number(shown.page.n_open)}… `, key("b"));
   byId("bulk").disabled = !shown.page.n_open;
@@ -78,7 +79,7 @@ function filterByClass() {
   perform(async () => {
     if (!shown.listing) await showView({ view: "flagged" });
     const option = (text, label, detail) => ({ text, detail, choose: () => refine({ label, suggested: null }) });
-    const classes = shown.listing.classes.map(([label, count]) => option(label, label, number(count)));
+    const classes = shown.listing.classes.map(([label, count]) => option(labelInWords(label), label, number(count)));
     offerOptions([option("Any class", null), ...classes]);
   });
 }
@@ -89,7 +90,7 @@ function filterByPair() {
     if (shown.filter.view !== "flagged") await showView({ view: "flagged" });
     const option = (text, label, suggested, detail) => ({ text, detail, choose: () => refine({ label, suggested }) });
     const pairs = shown.listing.pairs.map(([label, suggested, count]) =>
-      option(`${label} → ${suggested}`, label, suggested, number(count)));
+      option(`${labelInWords(label)} → ${labelInWords(suggested)}`, label, suggested, number(count)));
     offerOptions([option("Any pair", null, null), ...pairs]);
   });
 }

@@ -133,7 +133,7 @@ const backend = {
       can_undo: store.actions.length > 0,
       figures: data.overview.figures,
       counts: offlineCounts(),
-      new_classes: [...labels].filter((label) => label !== undefined && !known.has(label)),
+      new_classes: TASK === CLASS_TASK ? [...labels].filter((label) => label !== undefined && !known.has(label)) : [],
       problem: store.unstored.size ? NOT_STORED : null,
     };
     return { ...answer, status };

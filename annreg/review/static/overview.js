@@ -19,7 +19,7 @@ function histogram(bins) {
 
 function renderOverview({ headline, histogram: bins, pairs, notes, details }) {
   const pairButtons = pairs.map(([label, suggested, count]) =>
-    button({ className: "plain" }, () => openView({ view: "flagged", label, suggested }), chip(label, "doubted"), "→", chip(suggested), countOf(count)));
+    button({ className: "plain" }, () => openView({ view: "flagged", label, suggested }), chip(labelInWords(label), "doubted"), "→", chip(labelInWords(suggested)), countOf(count)));
   fill(byId("overview"),
     panel(headline, ...histogram(bins)),
     pairs.length > 0 && panel("Most often confused", element("div", { className: "pairs" }, ...pairButtons)),

@@ -5,8 +5,8 @@ const picker = { options: [], matches: [], position: 0, extra: null };
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().replace(/[\s_-]+/g, " ").trim();
 
 // An option is { text, detail, choose }. `extra` may make one more from what was typed.
-function openPicker(title, options, extra = null) {
-  picker.extra = extra;
+function openPicker(title, options, extra = null, hint = "Nothing matches.") {
+  Object.assign(picker, { extra, hint });
   byId("picker-title").textContent = title;
   byId("picker-input").value = "";
   byId("picker").showModal();
@@ -26,13 +26,13 @@ function matchOptions() {
   const rank = (option) => (option.text === typed ? 0 : option.folded === query ? 1 : option.folded.startsWith(query) ? 2 : 3);
   const matches = picker.options.filter((option) => words.every((word) => option.folded.includes(word)));
   if (typed) matches.sort((a, b) => rank(a) - rank(b));
-  const isNew = typed && picker.extra && matches[0]?.text !== typed;
-  picker.matches = [...matches.slice(0, OPTIONS_SHOWN), ...(isNew ? [picker.extra(typed)] : [])];
+  const extra = typed && matches[0]?.text !== typed && picker.extra?.(typed);
+  picker.matches = [...matches.slice(0, OPTIONS_SHOWN), ...(extra ? [extra] : [])];
   // A typing error followed by Enter must not add a class.
-  highlightOption(matches.length ? 0 : -1);
+  highlightOption(matches.length || extra?.isPlain ? 0 : -1);
   byId("picker-note").textContent =
     matches.length > OPTIONS_SHOWN ? `${number(matches.length - OPTIONS_SHOWN)} more. Type to narrow them down.`
-    : matches.length ? "" : isNew ? "No class matches. To add it, press ↓ and then Enter." : "Nothing matches.";
+    : picker.position === 0 ? "" : extra ? "No class matches. To add it, press ↓ and then Enter." : picker.hint;
 }
 
 function highlightOption(position) {

@@ -18,11 +18,11 @@ function contentOf(row, isLarge = false) {
 }
 
 const decisionInWords = (decision, given) =>
-  decision.dropped ? "dropped" : decision.skipped ? "skipped" : decision.label === given ? "kept" : `changed to ${decision.label}`;
+  decision.dropped ? "dropped" : decision.skipped ? "skipped" : decision.label === given ? "kept" : `changed to ${labelInWords(decision.label)}`;
 
 // The row's label as it now stands, set off if it is the one to compare with.
 function labelChip(row, compared) {
   const { label, decision } = rowOf(row);
-  if (decision && !decision.skipped) return chip(decision.dropped ? "dropped" : `✓ ${decision.label}`, "decided");
-  return chip(label ?? "no label", label !== null && label === compared ? "same" : "");
+  if (decision && !decision.skipped) return chip(decision.dropped ? "dropped" : `✓ ${labelInWords(decision.label)}`, "decided");
+  return chip(labelInWords(label), label !== null && label === compared ? "same" : "");
 }
