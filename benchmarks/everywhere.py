@@ -17,7 +17,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 
 import annreg
-from annreg.files.dataset import Columns, read_data
+from annreg.files.dataset import read_data
+from annreg.files.roles import Columns
 from annreg.files.source import TextOptions
 from benchmarks import rivals
 from benchmarks.measuring import (

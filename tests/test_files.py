@@ -11,7 +11,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from annreg.files import csv_table, parquet
-from annreg.files.dataset import Columns, read_data
+from annreg.files.dataset import read_data
+from annreg.files.roles import Columns
 from annreg.files.source import TextOptions
 from annreg.inputs.features import as_matrix
 from annreg.runtime.workspace import Workspace

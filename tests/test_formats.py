@@ -15,7 +15,8 @@ import pytest
 import annreg
 from annreg.cli.main import main
 from annreg.files import csv_table, jsonl
-from annreg.files.dataset import Columns, read_data
+from annreg.files.dataset import read_data
+from annreg.files.roles import Columns
 from annreg.files.source import TextOptions
 from annreg.runtime.workspace import Workspace
 from tests.samples import blobs

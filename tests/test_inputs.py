@@ -165,7 +165,7 @@ def test_scale_does_not_change_the_verdicts(noisy, found, scale):
         ({"X": pd.DataFrame(X).assign(name="x")}, "Column 'name'"),
         ({"y": y[1:]}, "60 rows but y has 59"),
         ({"y": np.ones((60, 3))}, "task"),
-        ({"y": [[0, 1]] * 60, "task": "regression"}, "must be 1-D"),
+        ({"y": [[0, 1]] * 60, "task": "regression"}, "several values"),
         ({"y": [None] * 60}, "Every label"),
         ({"X": pd.DataFrame(X), "y": pd.Series(y)[::-1]}, "different pandas indexes"),
         ({"groups": [0] * 60}, "one group"),

@@ -257,3 +257,31 @@ def test_a_saved_dataset_gains_the_consensus_and_keeps_its_features():
     fixed = datasets.load_from_disk("fixed")
     assert fixed.features["vote_0"].names == names
     assert list(fixed["consensus"]) == NAMES[found.labels].tolist()
+
+
+@pytest.mark.parametrize("task", ["auto", "regression"])
+def test_a_word_may_stand_for_no_number(task):
+    _, X, y, _ = result("regression")
+    csv_of(X, target=["NA", *y[1:]]).to_csv("data.csv", index=False)
+    arguments = "data.csv", "--task", task, "--unlabelled", "NA", "--corrected", "fixed.csv"
+    assert main(["clean", *arguments, "-o", "out.parquet"]) == 0
+    out = pd.read_parquet("out.parquet")
+    assert np.isnan(out.label[0]) and np.isfinite(out.estimate[0])
+    assert Path("fixed.csv").read_text().splitlines()[1].endswith(",NA")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["data.csv", "--task", "multilabel"],
+        ["data.csv", "--task", "annotators", "--label-columns", "label", "second"],
+        ["X.npy", "answers.csv", "--task", "annotators"],
+    ],
+)
+def test_lookalike_labels_are_named_under_each_task(arguments, capsys):
+    X, labels = result("annotators")[1][:90], ["cat", "dog", "Cat"] * 30
+    np.save("X.npy", X)
+    csv_of(X, label=labels, second="dog").to_csv("data.csv", index=False)
+    pd.DataFrame({"row": range(90), "annotator": "a", "label": labels}).to_csv("answers.csv")
+    assert main(["clean", *arguments]) == 0
+    assert "'cat' / 'Cat'" in capsys.readouterr().err

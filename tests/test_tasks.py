@@ -349,3 +349,9 @@ def test_the_task_is_recognised(y, task):
 def test_bad_input_names_its_cause(y, options, message):
     with pytest.raises(ValueError, match=message):
         find_label_issues(X, y, **options)
+
+
+def test_the_order_of_the_annotators_changes_nothing():
+    found, X, votes, _ = result("annotators")
+    reordered = find_label_issues(X, votes[:, ::-1], task="annotators")
+    assert_allclose(reordered.error_probability, found.error_probability, atol=1e-4)

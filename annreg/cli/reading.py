@@ -11,7 +11,8 @@ from typing import Any
 from annreg.embedding.cache import cache_folder
 from annreg.embedding.vectors import Embedded, embed_items
 from annreg.files.answers import read_answers
-from annreg.files.dataset import Columns, Data, read_data
+from annreg.files.dataset import Data, read_data
+from annreg.files.roles import Columns
 from annreg.files.source import TextOptions
 from annreg.files.sources import open_source
 from annreg.inputs.arguments import read_given
@@ -67,6 +68,7 @@ def read(arguments: Namespace) -> Data:
         embed=arguments.embed,
         labels=arguments.label_columns,
         task=arguments.task,
+        unlabelled=arguments.unlabelled,
     )
     return _read(arguments, arguments.features, arguments.labels, columns)
 

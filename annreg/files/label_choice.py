@@ -105,12 +105,11 @@ def as_labels(column: Any) -> Any:
     return pc.if_else(pc.equal(column, ""), None, column) if is_text(column) else column
 
 
-def lookalike_warnings(labels: Any) -> list[str]:
+def lookalike_warnings(labels: list[str]) -> list[str]:
     spellings = defaultdict(list)
-    for label in pc.unique(labels).to_pylist():
-        if isinstance(label, str):
-            folded = unicodedata.normalize("NFKC", label).casefold()
-            spellings["".join(folded.split()).rstrip(".")].append(label)
+    for label in labels:
+        folded = unicodedata.normalize("NFKC", label).casefold()
+        spellings["".join(folded.split()).rstrip(".")].append(label)
     alike = [" / ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]
     if not alike:
         return []

@@ -32,6 +32,17 @@ class LabelLayout:
     style: CellStyle | None = None  # of lists in text
     decimal_mark: str | None = None  # of numbers in text
 
+    def distinct_texts(self) -> list[str]:
+        """The classes or labels that are named by a text."""
+        if isinstance(self.y, list):
+            values = chain.from_iterable(filter(None, self.y))
+        elif isinstance(self.y, pa.Table):
+            columns = self.y.columns if self.columns else [self.y["label"]]
+            values = chain.from_iterable(pc.unique(each).to_pylist() for each in columns)
+        else:
+            values = chain(pc.unique(self.y).to_pylist() if self.is_plain else ())
+        return list(dict.fromkeys(each for each in values if isinstance(each, str)))
+
     def cell(self, label: Any, labels: Labels) -> Any:
         """As the one column holds it."""
         if self.decimal_mark:
@@ -79,7 +90,7 @@ def _of_text_lists(column: Any, name: str, task: str) -> LabelLayout | None:
 def _of_text_numbers(column: Any, name: str) -> LabelLayout:
     numbers = _as_typed(column, name)
     y = (
-        parse_numbers(column, name, "Correct it, or leave it empty.")
+        parse_numbers(column, name, "Correct it, or name it with --unlabelled.")
         if is_text(numbers)
         else numbers
     )
@@ -87,22 +98,25 @@ def _of_text_numbers(column: Any, name: str) -> LabelLayout:
     return LabelLayout("regression", y, [name], decimal_mark="," if has_comma else ".")
 
 
-def of_one_column(column: Any, name: str, task: str) -> LabelLayout:
+def of_one_column(column: Any, name: str, task: str, unlabelled: str | None) -> LabelLayout:
     if is_list_type(column.type):
         y = _of_lists(column)
         return LabelLayout(recognise_task(y) if task == "auto" else task, y, [name])
     if is_text(column) and (of_lists := _of_text_lists(column, name, task)):
         return of_lists
+    filled = column
+    if is_text(column) and unlabelled:
+        filled = pc.if_else(pc.equal(column, unlabelled), None, column)
     if task == "auto":
-        is_numeric = not is_text(column) or _spells_numbers(column)
-        task = recognise_task(_as_typed(column, name)) if is_numeric else "classes"
+        is_numeric = not is_text(filled) or _spells_numbers(filled)
+        task = recognise_task(_as_typed(filled, name)) if is_numeric else "classes"
     if task == "annotators":
         raise ValueError(
             "For --task annotators, name their columns with --label-columns, or give a table with "
             "a line for each answer and the columns id, annotator and label."
         )
     if task == "regression" and is_text(column):
-        return _of_text_numbers(column, name)
+        return _of_text_numbers(filled, name)
     return LabelLayout(task, column, [name], is_plain=task == "classes")
 
 

@@ -26,8 +26,11 @@ def of_annotations(consensus: Consensus) -> tuple[Labels, Targets]:
     """Each class's part of the row's answers."""
     annotations, classes = consensus.annotations, consensus.classes
     shares = annotations.counts(len(classes))
+    n_answers = shares.data.astype(np.intp)
     shares.data /= np.repeat(np.diff(annotations.starts), np.diff(shares.indptr))
-    codes = _one_of_each_row(annotations.starts, annotations.label)
+    # By class, so that the order of the annotators changes nothing.
+    answers = np.repeat(shares.indices, n_answers)
+    codes = _one_of_each_row(annotations.starts, answers)
     return Labels(classes, classes, codes).with_codes(codes), Targets.of(shares)
 
 

@@ -38,7 +38,7 @@ class Archive:
         return name in self._arrays or name + OBJECTS_SUFFIX in self._arrays
 
     def get(self, name: str) -> np.ndarray | None:
-        return self[name] if name in self else None  # noqa: SIM401
+        return self[name] if name in self else None
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name + OBJECTS_SUFFIX in self._arrays:

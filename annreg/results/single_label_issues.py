@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,9 +17,6 @@ from annreg.results.batches import AgainstReference, as_reference, check_batch
 from annreg.results.class_issues import ClassIssues
 from annreg.results.stored_fit import fitted_entries, read_fitted
 from annreg.results.summary import Summary
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
