@@ -1,4 +1,4 @@
-"""Rows that hold values for a few of many columns, as two arrays of one shape."""
+"""Array routines that several layers share, mostly for rows that keep a few of many columns."""
 
 import numpy as np
 import scipy.sparse
@@ -50,6 +50,23 @@ def largest_of_rows(
     for rows in batches(len(values), SORTED_ROWS):
         order[rows] = np.argsort(-values[rows], axis=1)[:, :count]
     return np.take_along_axis(values, order, axis=1), np.take_along_axis(columns, order, axis=1)
+
+
+def rows_with(wanted: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """For each wanted code, a row that has it, or -1. A code may be -1 too."""
+    row_of_code = np.full(max(codes.max(), wanted.max()) + 2, -1)
+    row_of_code[codes] = np.arange(len(codes))
+    return row_of_code[wanted]
+
+
+def leading_axes(
+    sample: np.ndarray, count: int, n_iterations: int, rng: np.random.Generator
+) -> np.ndarray:
+    """feature × axis, spanning about the principal subspace, in time linear in the features."""
+    axes = rng.standard_normal((sample.shape[1], count), np.float32)
+    for _ in range(n_iterations):
+        axes = np.linalg.qr(sample.T @ (sample @ axes))[0]
+    return axes
 
 
 def is_among(values: np.ndarray, others: np.ndarray) -> np.ndarray:

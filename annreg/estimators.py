@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from annreg import defaults
 from annreg.api import find_label_issues
-from annreg.arrays import dense_probabilities
+from annreg.arrays import dense_probabilities, rows_with
 from annreg.engines.sums import KernelSums
 from annreg.inputs.arguments import read_given, read_inputs
 from annreg.inputs.containers import is_extension_number, is_frame, is_pandas, is_tensor, unboxed
@@ -231,5 +231,7 @@ def _take(data: Any, rows: np.ndarray) -> Any:
 
 
 def _relabelled(y: Any, found: SingleLabelIssues) -> Any:
-    cleaned = _take(y, found.rows_labelled_as(found.is_issue))
+    """Each new label is taken from a row of y itself, which keeps its type."""
+    examples = rows_with(found.verdicts.alternative, found.state.labels.codes)
+    cleaned = _take(y, np.where(found.is_issue, examples, np.arange(len(found))))
     return cleaned.set_axis(y.index) if is_pandas(y) else cleaned

@@ -79,10 +79,8 @@ def outliers_and_value(folder):
         X = np.vstack([inside, outside[:n_outside]]).astype(np.float32)
         y = np.append(truth, np.random.default_rng(0).choice(truth, n_outside))
         is_outside = np.arange(len(y)) >= len(truth)
-        found, theirs = (
-            annreg.find_label_issues(X, y),
-            datalab(X, y, "outlier").get_issues("outlier"),
-        )
+        found = annreg.find_label_issues(X, y)
+        theirs = datalab(X, y, "outlier").get_issues("outlier")
         title = f"{n_outside:,} out-of-scope rows in clinc150"
         print_row(
             title,

@@ -59,11 +59,9 @@ def test_the_command_line_reaches_a_scheduler(client, tmp_path):
 
 
 def test_survives_a_killed_worker(client, monkeypatch):
-    victim, submit, count = (
-        next(iter(client.run(os.getpid).values())),
-        client.submit,
-        itertools.count(),
-    )
+    victim = next(iter(client.run(os.getpid).values()))
+    submit = client.submit
+    count = itertools.count()
 
     def submit_and_kill(*arguments, **options):
         if next(count) == 18:  # In the middle of the main pass.

@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
-from annreg.files import csv_table, parquet
+from annreg.files import parquet
+from annreg.files.csv import table as csv_table
 from annreg.files.dataset import read_data
 from annreg.files.roles import Columns
 from annreg.files.source import TextOptions

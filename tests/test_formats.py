@@ -14,7 +14,8 @@ import pytest
 
 import annreg
 from annreg.cli.main import main
-from annreg.files import csv_table, jsonl
+from annreg.files import jsonl
+from annreg.files.csv import table as csv_table
 from annreg.files.dataset import read_data
 from annreg.files.roles import Columns
 from annreg.files.source import TextOptions

@@ -107,10 +107,8 @@ def test_every_form_of_answers_gives_the_same_consensus(box):
 
 def test_answers_name_rows_by_the_index_of_x():
     found, X, votes, _ = result("annotators")
-    X, answers = (
-        pd.DataFrame(X, [f"r{at}" for at in range(len(X))]),
-        pd.DataFrame(long_table(votes)),
-    )
+    X = pd.DataFrame(X, [f"r{at}" for at in range(len(X))])
+    answers = pd.DataFrame(long_table(votes))
     answers = answers.assign(row=X.index[answers.row], label=NAMES[answers.label])
     assert_array_equal(find_label_issues(X, answers).labels, NAMES[found.labels])
 

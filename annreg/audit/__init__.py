@@ -1,1 +1,1 @@
-"""What the neighbours show beside the labels: duplicates and outliers."""
+"""What the neighbours show beside the labels: copies, outliers, overlap, value and drift."""

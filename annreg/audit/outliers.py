@@ -43,7 +43,7 @@ def _mean_excess(
 
 def _isolation(sums: KernelSums, n_nearest: int = NEAREST) -> np.ndarray:
     """The mean distance to the nearest rows."""
-    isolation = np.empty(sums.n_rows, np.float32)
+    isolation = np.empty(sums.n_rows, sums.distances.dtype)
     _mean_of_nearest(sums.distances[:, :n_nearest], isolation)
     return isolation
 

@@ -7,10 +7,9 @@ import numpy as np
 
 from annreg.audit.outliers import OutlierModel, OutlierScale
 from annreg.checking.fitted import Fitted, for_new_rows
-from annreg.cleaning.evidence import Queries, count_folds
+from annreg.cleaning.evidence import Queries
 from annreg.cleaning.findings import CAREFUL_EFFORT
 from annreg.cleaning.fit import ModelSample
-from annreg.cleaning.folds import Folds
 from annreg.cleaning.model import CleaningModel
 from annreg.engines.base import Engine, Partition, Problem
 from annreg.engines.distinct import DistinctRowsEngine, Merger
@@ -27,7 +26,7 @@ def fit_again(data: Dataset, sums: KernelSums, trusted: np.ndarray, runner: Runn
     """For a result that was saved without it."""
     model, rng = None, np.random.default_rng(0)
     if data.n_classes > 1:
-        rows = Queries.of(data, sums, Folds.draw(data.metadata, count_folds(data), rng))
+        rows = Queries.of_fitted(data, sums, rng)
         model = for_new_rows(ModelSample.draw(rows, trusted, rng, runner).fit(rows, runner)[0])
     return Fitted(data.metadata.vote, model, partition=None, copy_distance=None)
 
@@ -77,11 +76,9 @@ class Reference:
         runner: Runner,
     ) -> Self:
         """``sigma`` is in the metric's squared units."""
-        unit, n_kept, n_neighbors = (
-            data.points.unit_length,
-            sums.proba.shape[1],
-            sums.neighbors.shape[1],
-        )
+        unit = data.points.unit_length
+        n_kept = sums.proba.shape[1]
+        n_neighbors = sums.neighbors.shape[1]
         layout = SumsLayout(data.n_classes, n_kept, n_neighbors, sums.proba.dtype, np.float32)
         problem = Problem(data, sigma / unit / unit, layout)
         engine = _engine(problem, row_hashes, fitted.partition, effort, runner)

@@ -13,7 +13,7 @@ from annreg.cleaning.folds import Folds
 from annreg.cleaning.ridge import KernelRidge
 from annreg.engines.sums import KernelSums
 from annreg.inputs.dataset import Dataset
-from annreg.runtime.blocks import Rows, batches
+from annreg.runtime.blocks import Rows, batches, concatenated
 from annreg.runtime.runner import Runner
 
 N_CANDIDATES = 13  # The true class is hardly ever further down, and memory grows with them.
@@ -40,6 +40,12 @@ class Queries:
     def of(cls, data: Dataset, sums: KernelSums, folds: Folds) -> Self:
         return cls(data, sums, folds, RowFeatures(data.points))
 
+    @classmethod
+    def of_fitted(cls, data: Dataset, sums: KernelSums, rng: np.random.Generator) -> Self:
+        weights_per_fold = data.n_classes * min(data.points.n_features, discriminant.MAX_FEATURES)
+        n_folds = int(np.clip(MAX_WEIGHTS // weights_per_fold, MIN_FOLDS, MAX_FOLDS))
+        return cls.of(data, sums, Folds.draw(data.metadata, n_folds, rng))
+
 
 class Evidence(NamedTuple):
     candidates: np.ndarray  # row × place. With many classes, the last place is for the given label.
@@ -54,11 +60,6 @@ class Evidence(NamedTuple):
     @property
     def is_given(self) -> np.ndarray:
         return self.candidates == self.given[:, None]
-
-
-def count_folds(data: Dataset) -> int:
-    weights_per_fold = data.n_classes * min(data.points.n_features, discriminant.MAX_FEATURES)
-    return int(np.clip(MAX_WEIGHTS // weights_per_fold, MIN_FOLDS, MAX_FOLDS))
 
 
 def _candidates(
@@ -172,7 +173,7 @@ class Classifiers:
             lambda block: self.evidence(queries, rows[block], random_classes[block]),
             batches(len(rows), BLOCK_ROWS),
         )
-        return Evidence(*map(np.concatenate, zip(*parts, strict=True)))
+        return Evidence(*concatenated(parts))
 
     def evidence(
         self, queries: Queries, rows: np.ndarray, random_classes: np.ndarray | None = None

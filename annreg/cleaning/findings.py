@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from annreg.audit.outliers import OutlierModel
-from annreg.cleaning.evidence import Queries, count_folds
+from annreg.cleaning.evidence import Queries
 from annreg.cleaning.fit import ModelSample
-from annreg.cleaning.folds import Folds
 from annreg.cleaning.leakage import SAW_OWN_LABELS, saw_own_labels
 from annreg.cleaning.model import CleaningModel
 from annreg.cleaning.score import Scorer
@@ -51,7 +50,7 @@ def examine_classes(
     if data.n_classes == 1:
         model, verdicts = None, Verdicts.of_one_class(len(data))
     else:
-        fitted = Queries.of(data, sums, Folds.draw(data.metadata, count_folds(data), rng))
+        fitted = Queries.of_fitted(data, sums, rng)
         sample = ModelSample.draw(fitted, trusted, rng, runner)
         model, fit = sample.fit(fitted, runner)
         with_pred_probs = model

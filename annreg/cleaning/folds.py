@@ -36,8 +36,3 @@ class Folds(NamedTuple):
         fold_of_set = np.empty(set_of_row.max() + 1, np.int8)
         fold_of_set[in_order] = rng.permutation(len(in_order)) % n_folds
         return cls(fold_of_set[set_of_row], n_folds, may_train)
-
-    @classmethod
-    def of_new_rows(cls, n_rows: int, n_folds: int) -> Self:
-        """No fold's fit has seen them, so one serves for all, whatever batch a row comes in."""
-        return cls(np.zeros(n_rows, np.int8), n_folds, np.zeros(n_rows, bool))

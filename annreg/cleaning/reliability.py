@@ -15,6 +15,7 @@ CLASS_Z = 2.0, 3.5  # how much nearer to each other than chance a class's rows a
 CLASS_SIZE = 2, 6  # distinct rows
 INFLOW_ALLOWANCE = 2  # A label may receive this many times the usual number of wrong rows.
 MIN_RELIABILITY = 0.5  # Below it a row can hardly be flagged, and counts as not judged.
+UNRELIABLE_PROBABILITY = 0.15  # The most that a row which cannot be judged is given.
 SAMPLED_ROWS = 50_000  # Plenty for class means.
 MIN_VARIANCE = 1e-18
 
@@ -25,6 +26,11 @@ def ramp(values: np.ndarray | float, ends: tuple[float, float]) -> np.ndarray:
 
 def row_reliability(outlier_z: np.ndarray) -> np.ndarray:
     return ramp(outlier_z, OUTLIER_Z)
+
+
+def highest_probability(reliability: np.ndarray) -> np.ndarray:
+    """What a row's error probability is scaled by."""
+    return reliability + (1 - reliability) * UNRELIABLE_PROBABILITY
 
 
 def _moments_by_class(

@@ -8,13 +8,12 @@ import numpy as np
 from annreg.cleaning.copy_votes import CopyVotes
 from annreg.cleaning.evidence import Evidence, Queries
 from annreg.cleaning.model import CleaningModel, Hypothesis
-from annreg.cleaning.reliability import row_reliability
+from annreg.cleaning.reliability import highest_probability, row_reliability
 from annreg.cleaning.verdicts import Verdicts
 from annreg.runtime.blocks import gather, scatter, split_rows
 from annreg.runtime.runner import Runner
 
 BLOCK_ROWS = 4096
-UNRELIABLE_PROBABILITY = 0.15  # The most that a row which cannot be judged is given.
 DOUBTED_WEIGHT = 0.05  # Orders the rows that the believed hypothesis finds nothing in.
 LINEAR_LOG_ODDS = 15  # Beyond it they are compressed, so that the surest rows still rank.
 
@@ -73,7 +72,7 @@ class Scorer:
 
         error = 1 / (1 + np.exp(-_compressed(np.log(if_wrong) - np.log(if_right))))
         reliability = self.reliability[rows]
-        error *= reliability + (1 - reliability) * UNRELIABLE_PROBABILITY
+        error *= highest_probability(reliability)
         error *= labelled & ~self.is_settled[rows]
 
         belief = others * (np.where(labelled, error, 1) / if_wrong)[:, None]

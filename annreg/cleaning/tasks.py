@@ -6,14 +6,12 @@ import numpy as np
 import scipy.sparse
 
 from annreg.audit.outliers import OutlierModel
-from annreg.cleaning.annotators import find_consensus
-from annreg.cleaning.evidence import Queries, count_folds
+from annreg.cleaning.annotators.consensus import find_consensus
+from annreg.cleaning.evidence import Queries
 from annreg.cleaning.findings import Findings
-from annreg.cleaning.folds import Folds
-from annreg.cleaning.multilabel import judge_label_sets
-from annreg.cleaning.regression import estimate_targets
-from annreg.cleaning.reliability import row_reliability
-from annreg.cleaning.score import UNRELIABLE_PROBABILITY
+from annreg.cleaning.multilabel.judging import judge_label_sets
+from annreg.cleaning.regression.estimates import estimate_targets
+from annreg.cleaning.reliability import highest_probability, row_reliability
 from annreg.cleaning.verdicts import Verdicts
 from annreg.engines.base import Engine
 from annreg.inputs.annotations import Consensus
@@ -34,7 +32,7 @@ def examine_targets(
 ) -> Findings:
     data, rng = engine.problem.data, np.random.default_rng(seed)
     sums = engine.leave_one_out(runner)
-    queries = Queries.of(data, sums, Folds.draw(data.metadata, count_folds(data), rng))
+    queries = Queries.of_fitted(data, sums, rng)
     if isinstance(labels, Consensus):
         queries = replace(queries, pred_probs=pred_probs)
         codes, verdicts = find_consensus(
@@ -45,7 +43,7 @@ def examine_targets(
     may_err = (labels.codes != UNLABELLED) & ~trusted
     reliability = row_reliability(OutlierModel.fit(sums).z_scores(sums))
     may_err[blank_rows], reliability[blank_rows] = False, 0
-    most_probability = reliability + (1 - reliability) * UNRELIABLE_PROBABILITY
+    most_probability = highest_probability(reliability)
     if isinstance(labels, LabelSets):
         sets = judge_label_sets(queries, may_err, most_probability, rng, runner)
         other, labels = labels.with_marks(sets.best)

@@ -14,7 +14,7 @@ from annreg.files import label_studio
 from annreg.files.corrected import check_corrected_path, write_corrected
 from annreg.files.dataset import Data
 from annreg.files.findings import findings_table
-from annreg.files.targets import check_targets
+from annreg.files.output_paths import check_output_paths
 from annreg.files.writers import write_pieces
 from annreg.inputs.options import check_count
 from annreg.learning.breakdown import describe_noisiest
@@ -40,7 +40,9 @@ def _check_arguments(arguments: Namespace) -> list[Path]:
     inputs = [arguments.features, arguments.labels, arguments.reference, *references]
     tasks = arguments.label_studio
     others = [arguments.report, arguments.save, tasks, tasks and label_studio.config_path(tasks)]
-    check_targets(arguments.output, others, [*inputs, *arguments.decisions], arguments.corrected)
+    check_output_paths(
+        arguments.output, others, [*inputs, *arguments.decisions], arguments.corrected
+    )
     return [path for path in (arguments.output, arguments.corrected, *others) if path]
 
 
@@ -53,9 +55,8 @@ def _result(arguments: Namespace, data: Data, reference: Data | None) -> LabelIs
         found = job.check_against(arguments, data, reference)
     else:
         found = job.find(arguments, data)
-    if spelling and (
-        reference or not data.layout.is_plain
-    ):  # The job has numbered the classes anew.
+    if spelling and (reference or not data.layout.is_plain):
+        # The job has numbered the classes anew.
         spelling = spelling.with_labels(found.state.labels)
         files = reading.read_decisions(arguments, data, spelling)
     return job.apply(found, files, spelling) if spelling else found
@@ -71,6 +72,27 @@ def _failure(summary: dict[str, Any], limit: float | None) -> str | None:
             f"the noise rate is {summary['noise_rate_in_words']}, which is above {100 * limit:g}%"
         )
     return None
+
+
+def _print_summary(
+    found: LabelIssues, arguments: Namespace, data: Data, written: list[str]
+) -> dict[str, Any]:
+    """Also returns it, as --json has it."""
+    lines = [str(found)]
+    summary = found.summary() | {
+        "input": asdict(data.usage),
+        "n_decisions": int(found.is_reviewed.sum()),
+        "written": written,
+    }
+    if arguments.by:
+        breakdown = found.by(data.values("by"))
+        lines.append(describe_noisiest(data.names["by"], breakdown))
+        table = breakdown.rename_axis("value").reset_index()
+        records = table.to_json(orient="records", date_format="iso", default_handler=str)
+        summary["by"] = json.loads(records)
+    lines += [f"Wrote {', '.join(written)}"] if written else []
+    print(json.dumps(summary, default=str) if arguments.json else "\n".join(lines))
+    return summary
 
 
 def clean(arguments: Namespace) -> int:
@@ -98,26 +120,7 @@ def clean(arguments: Namespace) -> int:
     if contents and arguments.label_studio:
         label_studio.write_tasks(found, contents, arguments.report_rows, arguments.label_studio)
 
-    lines, summary = (
-        [str(found)],
-        found.summary()
-        | {
-            "input": asdict(data.usage),
-            "n_decisions": int(found.is_reviewed.sum()),
-            "written": written,
-        },
-    )
-    if arguments.by:
-        breakdown = found.by(data.values("by"))
-        lines.append(describe_noisiest(data.names["by"], breakdown))
-        records = (
-            breakdown.rename_axis("value")
-            .reset_index()
-            .to_json(orient="records", date_format="iso", default_handler=str)
-        )
-        summary["by"] = json.loads(records)
-    lines += [f"Wrote {', '.join(written)}"] if written else []
-    print(json.dumps(summary, default=str) if arguments.json else "\n".join(lines))
+    summary = _print_summary(found, arguments, data, written)
     if failure := _failure(summary, arguments.fail_above):
         logger.error(f"failed: {failure}")
     return OVER_LIMIT if failure else DONE

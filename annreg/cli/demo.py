@@ -6,7 +6,7 @@ import numpy as np
 
 from annreg.api import find_label_issues
 from annreg.cli.exit_codes import DONE
-from annreg.files.targets import check_targets
+from annreg.files.output_paths import check_output_paths
 
 SLIP_RATE = 0.05  # Random slips, which the neighbours reveal.
 # A rule calls the inkiest digits 8. Its errors vouch for each other, so they need reviews.
@@ -25,7 +25,7 @@ def _spoiled(X: np.ndarray, truth: np.ndarray) -> np.ndarray:
 def demo(arguments: Namespace) -> int:
     from sklearn.datasets import load_digits
 
-    check_targets(None, [arguments.report], [])
+    check_output_paths(None, [arguments.report], [])
     X, truth = load_digits(return_X_y=True)
     y = _spoiled(X, truth)
     print(

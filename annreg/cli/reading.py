@@ -10,8 +10,8 @@ from typing import Any
 
 from annreg.embedding.cache import cache_folder
 from annreg.embedding.vectors import Embedded, embed_items
-from annreg.files.answers import read_answers
 from annreg.files.dataset import Data, read_data
+from annreg.files.decision_files import read_answers
 from annreg.files.roles import Columns
 from annreg.files.source import TextOptions
 from annreg.files.sources import open_source

@@ -12,7 +12,7 @@ from annreg.files.corrected import check_corrected_path, write_corrected
 from annreg.files.dataset import Data
 from annreg.files.findings import findings_table
 from annreg.files.hugging_face import is_saved_dataset
-from annreg.files.targets import check_targets
+from annreg.files.output_paths import check_output_paths
 from annreg.files.writers import FILE_SUFFIXES, write_pieces
 from annreg.inputs.options import check_threshold
 from annreg.results.issues import LabelIssues
@@ -41,7 +41,7 @@ def review(arguments: Namespace) -> int:
         with Journal(folder, contents.name, spelling) as journal:
             stem = journal.path.with_name(journal.stem)
             corrected = arguments.corrected or (None if arguments.output else _beside(stem, data))
-            check_targets(arguments.output, [], [*inputs, journal.path], corrected)
+            check_output_paths(arguments.output, [], [*inputs, journal.path], corrected)
             if corrected:
                 check_corrected_path(data, corrected)
             files = reading.read_decisions(arguments, data, spelling)

@@ -62,10 +62,11 @@ class Engine(ABC):
     problem: Problem
 
     @classmethod
-    @abstractmethod
     def build(
         cls, problem: Problem, options: Options, rng: np.random.Generator, runner: Runner
-    ) -> Self: ...
+    ) -> Self:
+        """An engine with an index makes it here."""
+        return cls(problem)
 
     @classmethod
     def settle_options(

@@ -66,10 +66,8 @@ class _Trial:
         """How far the scores are from the inner products in this space, relative to their size."""
         query, rank = np.nonzero(self.results >= 0)
         others = self.space.take(self.results[query, rank], np.float64)
-        products, scores = (
-            np.einsum("ij,ij->i", self.queries[query], others),
-            self.scores[query, rank],
-        )
+        products = np.einsum("ij,ij->i", self.queries[query], others)
+        scores = self.scores[query, rank]
         size = np.abs(scores).sum(dtype=np.float64)
         return float(np.abs(scores - products).sum() / size) if size else np.inf
 

@@ -9,7 +9,7 @@ import scipy.sparse
 from annreg.engines.base import MAX_BLOCK_ROWS, Engine, Partition, Problem
 from annreg.engines.sums import KernelSums
 from annreg.inputs.dataset import Dataset
-from annreg.inputs.options import Effort, Options
+from annreg.inputs.options import Effort
 from annreg.inputs.targets import Targets
 from annreg.runtime.blocks import PASS_ROWS, batches, gather, scatter, split_rows
 from annreg.runtime.jit import kernel
@@ -126,12 +126,6 @@ def _with_own_copies(sums: KernelSums, label: np.ndarray, votes: np.ndarray) -> 
 class DistinctRowsEngine(Engine):
     merger: Merger
     inner: Engine  # of the merged problem
-
-    @classmethod
-    def build(
-        cls, problem: Problem, options: Options, rng: np.random.Generator, runner: Runner
-    ) -> Self:
-        raise TypeError("It is made around an engine that is already built.")
 
     @property
     def method(self) -> str:  # type: ignore[override]

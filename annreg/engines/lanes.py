@@ -112,9 +112,10 @@ def _arithmetic(of_floats: str, of_integers: str) -> Callable[..., Any]:
 
 
 def _comparison(sign: str) -> Callable[..., Any]:
-    return lambda builder, real, a, b: (builder.fcmp_ordered if real else builder.icmp_signed)(
-        sign, a, b
-    )
+    def emit(builder: Any, real: bool, a: Any, b: Any) -> Any:
+        return (builder.fcmp_ordered if real else builder.icmp_signed)(sign, a, b)
+
+    return emit
 
 
 def _extreme(sign: str) -> Callable[..., Any]:
@@ -207,9 +208,11 @@ def reinterpret(_: Any, values: Any, dtype: Any) -> Any:
 def shifted(_: Any, before: Any, values: Any) -> Any:
     """Each lane gets the value of the one below it, and the first the last of ``before``."""
     places = ir.VectorType(cgutils.int32_t, LANES)(list(range(LANES - 1, 2 * LANES - 1)))
-    return values(before, values), lambda _, builder, __, pair: builder.shuffle_vector(
-        *pair, places
-    )
+
+    def emit(_: Any, builder: Any, __: Any, pair: Any) -> Any:
+        return builder.shuffle_vector(*pair, places)
+
+    return values(before, values), emit
 
 
 @intrinsic

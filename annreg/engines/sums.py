@@ -8,7 +8,7 @@ import scipy.sparse
 from numpy.typing import DTypeLike
 
 from annreg.arrays import rows_to_csr
-from annreg.runtime.blocks import Rows
+from annreg.runtime.blocks import Rows, concatenated
 
 # All classes are stored while there are this few, or while rows × classes stays under this.
 DENSE_CLASSES, DENSE_ENTRIES = 128, 1 << 27
@@ -68,7 +68,7 @@ class KernelSums(NamedTuple):
 
     @staticmethod
     def concatenate(parts: Sequence["KernelSums"]) -> "KernelSums":
-        return KernelSums(*map(np.concatenate, zip(*parts, strict=True)))
+        return KernelSums(*concatenated(parts))
 
     @property
     def n_rows(self) -> int:

@@ -47,9 +47,8 @@ def _label_columns(
     """Also the table's metadata, in which a ClassLabel gains any new classes."""
     table, names, change = data.table, data.class_names, changes[0]
     if not names:
-        return {each.column: each.applied_to(table.stored(each.column)) for each in changes}, dict(
-            table.metadata
-        )
+        columns = {each.column: each.applied_to(table.stored(each.column)) for each in changes}
+        return columns, dict(table.metadata)
     are_lists = data.layout.task == "multilabel"
     names = list(dict.fromkeys([*names, *(chain(*change.added) if are_lists else change.added)]))
     added = [
@@ -58,9 +57,8 @@ def _label_columns(
     numbers = replace(change, added=added).applied_to(table.stored(change.column))
     if path.suffix.lower() in TEXT_SUFFIXES:  # They have no other place for the names.
         return {change.column: named_classes(numbers, names)}, {}
-    return {change.column: numbers}, hugging_face.with_class_names(
-        table.metadata, change.column, names
-    )
+    metadata = hugging_face.with_class_names(table.metadata, change.column, names)
+    return {change.column: numbers}, metadata
 
 
 def _pieces(

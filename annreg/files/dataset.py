@@ -14,7 +14,7 @@ from annreg.files import feature_choice, label_choice, label_layout
 from annreg.files.alignment import Alignment, align
 from annreg.files.arrow_types import comparable
 from annreg.files.label_layout import LabelLayout
-from annreg.files.label_reading import LabelColumns, read_by_row, require_rows
+from annreg.files.label_reading import LabelColumns, read_by_row, require_same_rows
 from annreg.files.roles import Columns, Place, label_names, locate_columns, names_without
 from annreg.files.source import Source, TextOptions
 from annreg.files.sources import open_source
@@ -114,7 +114,7 @@ def read_data(
         read = read_by_row(home, table, by_name, columns, n_rows, workspace)
     carried = {role: column(*place) for role, place in places.items()}
     for role, (source, name) in places.items():
-        require_rows(len(carried[role]), f"values of {name!r}", source, table, n_rows)
+        require_same_rows(len(carried[role]), f"values of {name!r}", source, table, n_rows)
 
     warnings = [warning for source in sources for warning in source.warnings]
     warnings += ([embedded.warning] if embedded and embedded.warning else []) + read.warnings

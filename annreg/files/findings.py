@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from annreg.arrays import rows_with
 from annreg.files.dataset import Data
 from annreg.files.relabelling import Relabelling
 from annreg.inputs.labels import UNLABELLED, Labels
@@ -21,12 +22,12 @@ def _new_codes(found: LabelIssues, to_suggest: np.ndarray | bool) -> np.ndarray:
 
 def _copying(column: str, given: np.ndarray, codes: np.ndarray, is_kept: np.ndarray) -> Relabelling:
     """What it adds are the codes that no row was given."""
-    changed, rows = codes != given, np.arange(len(given))
-    absent = np.setdiff1d(codes[changed & (codes >= 0)], given)
-    # The last place is for no label: a dropped row takes the column's own way, such as -1.
-    example = np.full(max(given.max(), codes.max()) + 2, -1)
-    example[given], example[absent] = rows, len(rows) + np.arange(len(absent))
-    source = np.where(changed & (example[codes] >= 0), example[codes], rows)
+    # A dropped row has the code of no label, and so takes the column's own way, such as -1.
+    changed, rows, examples = codes != given, np.arange(len(given)), rows_with(codes, given)
+    is_new = (examples < 0) & (codes >= 0)
+    absent, place = np.unique(codes[is_new], return_inverse=True)
+    examples[is_new] = len(rows) + place
+    source = np.where(changed & (examples >= 0), examples, rows)
     return Relabelling(column, source, absent.tolist(), is_kept)
 
 

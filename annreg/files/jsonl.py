@@ -12,10 +12,10 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.json
 
-from annreg.files.csv_records import open_text, text_writer
 from annreg.files.relabelling import Relabelling, new_cells
 from annreg.files.source import Source, TextOptions
 from annreg.files.tables import held, table_source
+from annreg.files.text_files import open_text, text_writer
 from annreg.runtime.workspace import Workspace
 
 JSONL_SUFFIXES = (".jsonl", ".ndjson")

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from annreg.files import label_choice
 from annreg.files.arrow_types import Kind, as_text, comparable, is_text
-from annreg.files.csv_numbers import kind_of_cells, parse_numbers, typed
 from annreg.files.label_cells import CellStyle
 from annreg.files.source import Source
+from annreg.files.text_numbers import kind_of_cells, parse_numbers, typed
 from annreg.inputs.annotations import LONG_COLUMNS
 from annreg.inputs.arrow_vectors import is_list_type
 from annreg.inputs.labels import Labels

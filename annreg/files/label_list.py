@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from annreg.files.arrow_types import Kind
-from annreg.files.csv_numbers import is_number, kind_of_cells
 from annreg.files.names import LABEL, LABEL_NAMES, plain
+from annreg.files.text_numbers import is_number, kind_of_cells
 
 TITLE_LINES = 20  # The header is looked for among this many.
 

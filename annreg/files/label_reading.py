@@ -15,7 +15,7 @@ from annreg.inputs.messages import naming_damage
 from annreg.runtime.workspace import Workspace
 
 
-def require_rows(n_found: int, what: str, source: Source, table: Source, n_rows: int) -> None:
+def require_same_rows(n_found: int, what: str, source: Source, table: Source, n_rows: int) -> None:
     if n_found != n_rows:
         hint = " If its first line is a header, name it with --label-column."
         raise ValueError(
@@ -54,7 +54,7 @@ def read_by_row(
     if home.is_list:
         name, labels, doubts = read_label_list(home.path, labels, columns.label, n_rows)
         warnings += doubts
-    require_rows(len(labels), "labels", home, table, n_rows)
+    require_same_rows(len(labels), "labels", home, table, n_rows)
     labels, class_names = _read_labels(home, name, labels)
     if others:
         by_name = {name: _read_labels(home, name, each)[0] for name, each in values.items()}

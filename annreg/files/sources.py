@@ -4,7 +4,7 @@ from pathlib import Path
 
 from annreg.files import hugging_face
 from annreg.files.arrow_files import ARROW_SUFFIXES, read_arrow
-from annreg.files.csv_table import CSV_SUFFIXES, csv_source
+from annreg.files.csv.table import CSV_SUFFIXES, csv_source
 from annreg.files.image_folder import image_folder_source, is_image_folder
 from annreg.files.jsonl import JSONL_SUFFIXES, jsonl_source
 from annreg.files.numpy_arrays import NUMPY_SUFFIXES, numpy_source

@@ -15,7 +15,7 @@ import pyarrow.parquet
 from annreg.files import hugging_face
 from annreg.files.arrow_files import ARROW_SUFFIXES
 from annreg.files.arrow_types import as_text, decoded
-from annreg.files.csv_table import CSV_SUFFIXES
+from annreg.files.csv.table import CSV_SUFFIXES
 from annreg.files.jsonl import JSONL_SUFFIXES
 from annreg.files.numpy_arrays import NUMPY_SUFFIXES
 from annreg.files.parquet_folder import PARQUET_SUFFIXES
@@ -79,9 +79,8 @@ def _write_parquet(schema: pa.Schema, pieces: Iterable[pa.Table], file: BinaryIO
 
 
 def _write_arrow(schema: pa.Schema, pieces: Iterable[pa.Table], file: BinaryIO) -> None:
-    if any(
-        pa.types.is_dictionary(field.type) for field in schema
-    ):  # A file has one for each column.
+    # A file has one dictionary for each column.
+    if any(pa.types.is_dictionary(field.type) for field in schema):
         pieces = [pa.concat_tables(pieces).unify_dictionaries()]
     with pa.ipc.new_file(file, schema) as writer:
         for piece in pieces:

@@ -9,13 +9,13 @@ import numpy as np
 import scipy.sparse
 
 from annreg.arrays import sum_by_row
-from annreg.inputs.columns import as_column, encode, require_rows, to_numpy
-from annreg.inputs.containers import is_table, unboxed
+from annreg.inputs.columns import as_column, encode, is_collection, require_rows, to_numpy
+from annreg.inputs.containers import column_names, is_table, unboxed
 from annreg.inputs.forms import BLOCK_VALUES, Grid, as_grid
 from annreg.inputs.labels import UNLABELLED, Labels, as_labels, as_numbers, looks_measured
 from annreg.inputs.messages import listing, name_rows
 from annreg.inputs.targets import entries_of_rows
-from annreg.runtime.blocks import Rows, batches
+from annreg.runtime.blocks import Rows, batches, concatenated
 
 # The second names are those of Toloka's crowd-kit.
 LONG_COLUMNS = ("row", "task"), ("annotator", "worker"), ("label",)
@@ -61,10 +61,7 @@ def long_columns(y: Any) -> list[Any] | None:
     """The row, annotator and label of a table that has such names."""
     if not (is_table(y) or isinstance(y, Mapping)):
         return None
-    names = {
-        str(name).casefold(): name
-        for name in getattr(y, "column_names", None) or getattr(y, "columns", y)
-    }
+    names = {str(name).casefold(): name for name in column_names(y)}
     found = [next((names[each] for each in usual if each in names), None) for usual in LONG_COLUMNS]
     return None if None in found else [y[name] for name in found]
 
@@ -110,7 +107,20 @@ def _from_wide(grid: Grid) -> tuple[np.ndarray, ...]:
             np.ones(block.shape, bool) if block.dtype == object else block == block
         )
         parts.append((rows.start + row, column, block[row, column]))
-    return *map(np.concatenate, zip(*parts, strict=True)), grid.columns
+    return *concatenated(parts), grid.columns
+
+
+def _is_long(grid: Grid, n_rows: int) -> bool:
+    """Whether three columns without those names are row, annotator and label."""
+    if len(grid.columns) != len(LONG_COLUMNS) or scipy.sparse.issparse(grid.values):
+        return False
+    if len(grid.values) != n_rows:
+        return True
+    # With one answer a row, only the row numbers in its first column show it.
+    rows, labels = (encode(grid.values[:, at])[0] for at in (0, 2))
+    numbers = as_numbers(rows)
+    counts_rows = numbers is not None and np.array_equal(np.sort(numbers), np.arange(len(rows)))
+    return counts_rows and len(rows) > n_rows / 2 > len(labels)
 
 
 def _answers(y: Any, n_rows: int, index: Any) -> tuple[np.ndarray, ...]:
@@ -124,18 +134,10 @@ def _answers(y: Any, n_rows: int, index: Any) -> tuple[np.ndarray, ...]:
             "For the task 'annotators', y must be rows × annotators, with None or NaN for no "
             "answer, or a table with the columns row, annotator and label."
         )
-    if len(grid.columns) == len(LONG_COLUMNS) and not scipy.sparse.issparse(grid.values):
-        # With one answer a row, only the row numbers in its first column show a long table.
-        first = (
-            as_numbers(distinct := encode(grid.values[:, 0])[0])
-            if len(grid.values) == n_rows
-            else None
-        )
-        counts_rows = first is not None and np.array_equal(np.sort(first), np.arange(len(distinct)))
-        if len(grid.values) != n_rows or (
-            counts_rows and len(distinct) > n_rows / 2 > len(encode(grid.values[:, 2])[0])
-        ):
-            return _from_long(list(grid.values.T), n_rows, index)
+    if grid.values.dtype == object and any(map(is_collection, set(map(type, grid.values.flat)))):
+        raise ValueError("Some answers are lists. Give each annotator one label a row, or None.")
+    if _is_long(grid, n_rows):
+        return _from_long(list(grid.values.T), n_rows, index)
     require_rows("y", grid.values.shape[0], n_rows)
     return _from_wide(grid)
 

@@ -43,9 +43,8 @@ def stack_pieces(pieces: Iterable[pa.Array], n_rows: int, empty: Allocator) -> n
             rows = slice(start, start + len(vectors))
             start = rows.stop
             lengths[rows] = pc.list_value_length(vectors).fill_null(0).to_numpy()
-            if (
-                lengths[0] and (lengths[rows] == lengths[0]).all()
-            ):  # Else the error is raised below.
+            # Else the error is raised below.
+            if lengths[0] and (lengths[rows] == lengths[0]).all():
                 yield vectors.flatten().to_numpy(zero_copy_only=False).reshape(len(vectors), -1)
 
     matrix = stack_blocks(blocks(), n_rows, empty)

@@ -25,6 +25,11 @@ def is_table(value: object) -> bool:
     return is_frame(value) and hasattr(value, "columns")
 
 
+def column_names(table: Any) -> list[Any]:
+    """Of a table of any of those libraries, or a mapping."""
+    return list(getattr(table, "column_names", None) or getattr(table, "columns", table))
+
+
 def is_tensor(value: object) -> bool:
     return is_instance(value, "torch", "Tensor")
 

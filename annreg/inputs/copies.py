@@ -106,10 +106,8 @@ class _DistinctRows:
         shape = self.points.n_features, 64 * SKETCH_WORDS
         # Counted in pairs of steps, a projection's fractional part gives its parity.
         directions = self.rng.standard_normal(shape) / (2 * STEP_RADII * self.radius)
-        directions, offsets = (
-            directions.astype(self.precision),
-            self.rng.random(shape[1], np.float32),
-        )
+        directions = directions.astype(self.precision)
+        offsets = self.rng.random(shape[1], np.float32)
 
         def sketch(positions: slice) -> np.ndarray:
             steps = self.vectors(positions) @ directions + offsets
@@ -161,10 +159,8 @@ class _DistinctRows:
 
 def _alike_pairs(sketches: np.ndarray, sort: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row with the most alike of the next few in one order, if their sketches nearly agree."""
-    word, turn = (
-        sketches[:, sort % SKETCH_WORDS],
-        64 * SKETCH_WORDS // N_SORTS * (sort // SKETCH_WORDS),
-    )
+    word = sketches[:, sort % SKETCH_WORDS]
+    turn = 64 * SKETCH_WORDS // N_SORTS * (sort // SKETCH_WORDS)
     order = np.argsort(word << np.uint64(turn) | word >> np.uint64(-turn % 64)).astype(np.int32)
     step = np.zeros(len(order), np.int8)
     _steps_to_most_alike(sketches.take(order, axis=0), step)

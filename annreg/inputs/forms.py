@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from annreg.inputs.columns import encode, is_collection, is_missing, to_numpy
-from annreg.inputs.containers import is_instance, is_table
+from annreg.inputs.containers import column_names, is_instance, is_table
 from annreg.inputs.messages import name_rows
 from annreg.runtime.blocks import batches
 from annreg.runtime.workspace import require_memory
@@ -66,7 +66,7 @@ def as_grid(y: Any) -> Grid | None:
     if scipy.sparse.issparse(y):
         return Grid(y, np.arange(y.shape[1]), type(y).__name__) if y.ndim == 2 else None
     if is_table(y):
-        names = list(getattr(y, "column_names", None) or y.columns)
+        names = column_names(y)
         is_pandas = is_instance(y, "pandas", "DataFrame")
         columns = [
             to_numpy(y.iloc[:, at] if is_pandas else y[name]) for at, name in enumerate(names)

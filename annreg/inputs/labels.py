@@ -84,14 +84,11 @@ class Labels:
         given, gaps = self.classes[codes], np.flatnonzero(codes == UNLABELLED)
         if len(gaps):
             is_numeric = given.dtype.kind in "iuf"
-            given = given.astype(
-                given.dtype
-                if is_numeric and self.marker == "-1"
-                else float
-                if is_numeric
-                else object
-            )
-            given[gaps] = UNLABELLED if is_numeric and self.marker == "-1" else None
+            if is_numeric and self.marker == "-1":
+                given[gaps] = UNLABELLED
+            else:
+                given = given.astype(float if is_numeric else object)
+                given[gaps] = None
         return replace(self, given=given, codes=codes)
 
     def replaced(self, where: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -126,17 +123,6 @@ class Labels:
         labels = labels.copy() if has_own_way else labels.astype(object)
         labels[rows] = unlabelled[0] if len(unlabelled) else None
         return labels
-
-    def rows_labelled_as(self, where: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        """For each row itself or, where replaced, a row that was given its new label.
-
-        Taking these rows from the caller's own y relabels it and keeps its type. The codes
-        must be of classes that y has.
-        """
-        rows = np.arange(len(self.codes))
-        example = np.empty(len(self.classes) + 1, np.intp)  # The last place is UNLABELLED's.
-        example[self.codes] = rows
-        return np.where(where, example[codes], rows)
 
 
 def label_text(label: Any) -> str:
@@ -184,10 +170,8 @@ def as_labels(y: Any, n_rows: int, unlabelled: Any) -> Labels:
     if (is_marker := _marker_among(classes, unlabelled)).any():
         marker = label_text(classes[is_marker][0])
         new_codes = np.where(is_marker, UNLABELLED, np.cumsum(~is_marker) - 1)
-        classes, codes = (
-            classes[~is_marker],
-            np.append(new_codes, UNLABELLED).astype(np.int32)[codes],
-        )
+        classes = classes[~is_marker]
+        codes = np.append(new_codes, UNLABELLED).astype(np.int32)[codes]
     if not len(classes):
         raise ValueError("Every label in y is missing (None or NaN). Label at least one row.")
     return Labels(given, classes, codes, marker, names)

@@ -48,9 +48,8 @@ class Points:
     def squares_to(self, queries: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
         """From each query to its row of ``neighbors``, by differences; -1 is infinitely far."""
         squares = np.empty(neighbors.shape, queries.dtype)
-        for batch in batches(
-            len(queries), max(1, OFFSET_VALUES // neighbors.shape[1] // self.n_features)
-        ):
+        batch_rows = max(1, OFFSET_VALUES // neighbors.shape[1] // self.n_features)
+        for batch in batches(len(queries), batch_rows):
             offsets = self.take(neighbors[batch].ravel(), queries.dtype)
             offsets = offsets.reshape(*neighbors[batch].shape, self.n_features)
             offsets -= queries[batch, None]

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from annreg.inputs.arguments import Given
-from annreg.inputs.containers import is_frame
+from annreg.inputs.containers import column_names, is_table
 from annreg.inputs.features import as_matrix
 from annreg.inputs.labels import UNLABELLED, label_text
 from annreg.inputs.messages import listing, name_rows
@@ -35,8 +35,8 @@ def as_pred_probs(pred_probs: Any, given: Given) -> np.ndarray:
             f"pred_probs has shape {matrix.shape}, not {shape}. It needs a row for each row of X, "
             f"and a column for each class: {listing(names)}."
         )
-    if is_frame(pred_probs):
-        columns = list(map(label_text, getattr(pred_probs, "column_names", pred_probs.columns)))
+    if is_table(pred_probs):
+        columns = list(map(label_text, column_names(pred_probs)))
         if columns != names and sorted(columns) == sorted(names):
             matrix = matrix[:, [columns.index(name) for name in names]]
     _check_values(matrix)

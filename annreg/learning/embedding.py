@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from annreg.arrays import leading_axes
 from annreg.inputs.points import Points, squared_norms
 from annreg.runtime.blocks import Rows, batches, strided_sample
 from annreg.runtime.runner import Runner
@@ -25,21 +26,17 @@ TINY = 1e-30
 def _bounded(vectors: np.ndarray, to_unit: bool) -> np.ndarray:
     """In place: of unit length, or else no longer than a few typical rows."""
     lengths = np.sqrt(squared_norms(vectors))
-    vectors /= (
-        np.maximum(lengths, TINY) if to_unit else np.maximum(lengths / MAX_PLAIN_LENGTH, 1)
-    )[:, None]
+    divisors = np.maximum(lengths, TINY) if to_unit else np.maximum(lengths / MAX_PLAIN_LENGTH, 1)
+    vectors /= divisors[:, None]
     return vectors
 
 
 def _principal_axes(sample: np.ndarray) -> np.ndarray:
-    """Partly whitened, by subspace iteration, which is linear in the features."""
-    axes = np.eye(sample.shape[1], dtype=np.float32) if sample.shape[1] <= OWN_DIMENSIONS else None
-    if axes is None:
-        axes = np.random.default_rng(0).standard_normal(
-            (sample.shape[1], OWN_DIMENSIONS), np.float32
-        )
-        for _ in range(POWER_ITERATIONS):
-            axes = np.linalg.qr(sample.T @ (sample @ axes))[0]
+    """Partly whitened."""
+    if sample.shape[1] <= OWN_DIMENSIONS:
+        axes = np.eye(sample.shape[1], dtype=np.float32)
+    else:
+        axes = leading_axes(sample, OWN_DIMENSIONS, POWER_ITERATIONS, np.random.default_rng(0))
     projected = sample @ axes
     variances, rotation = np.linalg.eigh(projected.T @ projected)
     relative = np.maximum(variances, 0) / max(variances[-1], TINY) + VARIANCE_FLOOR

@@ -55,10 +55,8 @@ class Features:
         rows = np.flatnonzero(self.neighbors[:, 0] >= 0)
         rows = rows[strided_sample(len(rows), CHECKED_ROWS)]
         offsets = points.take(rows, np.float64) - points.take(self.neighbors[rows, 0], np.float64)
-        distances, stored = (
-            np.linalg.norm(offsets, axis=1) * points.unit_length,
-            self.distances[rows, 0],
-        )
+        distances = np.linalg.norm(offsets, axis=1) * points.unit_length
+        stored = self.distances[rows, 0]
         return (
             not len(rows) or np.mean(abs(distances - stored)) <= DISTANCE_TOLERANCE * stored.mean()
         )

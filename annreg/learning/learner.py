@@ -199,10 +199,8 @@ def _shrinkage(gain: float, by_chance: float) -> float:
 def _support(objective: Objective, point: np.ndarray) -> float:
     """From 0 to 1. A correction that rests on one review alone may rest on a slip."""
     inputs, targets, weights = objective.examples
-    before, after = (
-        softmax(inputs.logits),
-        softmax(inputs.logits + objective.correction(point).of(inputs)),
-    )
+    before = softmax(inputs.logits)
+    after = softmax(inputs.logits + objective.correction(point).of(inputs))
     gains = np.maximum(np.vecdot(targets, np.log(after / before)) * weights, 0).astype(np.float64)
     n_effective = gains.sum() ** 2 / (gains @ gains) if gains.any() else 0
     return float(ramp(n_effective, SUPPORTING_REVIEWS))

@@ -9,6 +9,7 @@ import numpy as np
 
 from annreg.inputs.labels import Labels
 from annreg.inputs.messages import name_rows
+from annreg.runtime.blocks import concatenated
 
 # In place of a class number; the first is that of no label.
 # A review that is UNKNOWN or SKIPPED withdraws any earlier one.
@@ -33,7 +34,7 @@ class Reviews:
     @classmethod
     def joined(cls, parts: Sequence["Reviews"]) -> Self:
         arrays = ((part.rows, part.codes, part.in_bulk) for part in [Reviews(), *parts])
-        return cls(*map(np.concatenate, zip(*arrays, strict=True)))
+        return cls(*concatenated(arrays))
 
     def __len__(self) -> int:
         return len(self.rows)

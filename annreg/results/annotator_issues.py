@@ -114,19 +114,14 @@ class AnnotatorIssues(ClassIssues):
     def details(self, row: int) -> list[tuple[str, str]]:
         answers, labels = self._annotations, self.state.labels
         own = np.arange(answers.starts[row], answers.starts[row + 1])
+        codes, counts = np.unique(answers.label[own], return_counts=True)
         lines = []
-        for code, count in sorted(
-            zip(*np.unique(answers.label[own], return_counts=True), strict=True),
-            key=lambda each: -each[1],
-        ):
+        for code in codes[np.argsort(-counts, kind="stable")]:
             who = answers.annotators[answers.annotator[own[answers.label[own] == code]]]
             names = ", ".join(map(label_text, who[:SHOWN_ANSWERS].tolist()))
-            lines.append(
-                (
-                    labels.text_of(labels.classes[code]),
-                    f"{count} of {len(own)} answers, by {names}{' …' * (len(who) > SHOWN_ANSWERS)}",
-                )
-            )
+            names += " …" * (len(who) > SHOWN_ANSWERS)
+            label = labels.text_of(labels.classes[code])
+            lines.append((label, f"{len(who)} of {len(own)} answers, by {names}"))
         return lines
 
     def columns(self) -> dict[str, np.ndarray]:

@@ -2,13 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from annreg.inputs.messages import naming_damage
+from annreg.inputs.messages import listing, naming_damage
 from annreg.runtime.atomic import replacing
 
 OBJECTS_SUFFIX = ".arrow"
@@ -32,6 +32,7 @@ def write_archive(
 class Archive:
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self._arrays = arrays
+        self._lengths: dict[str, tuple[int, ...]] = {}  # of the entries read so far
         self.header: dict[str, Any] = json.loads(arrays["header"].item())
 
     def __contains__(self, name: str) -> bool:
@@ -44,8 +45,17 @@ class Archive:
         if name + OBJECTS_SUFFIX in self._arrays:
             from annreg.results.objects import objects_from_bytes
 
-            return objects_from_bytes(self._arrays[name + OBJECTS_SUFFIX])
-        return self._arrays[name]
+            values = objects_from_bytes(self._arrays[name + OBJECTS_SUFFIX])
+        else:
+            values = self._arrays[name]
+        self._lengths[name] = values.shape[:1]
+        return values
+
+    def require_one_length(self, names: Iterable[str]) -> None:
+        """Among those of these entries that have been read."""
+        lengths = {self._lengths[name]: name for name in names if name in self._lengths}
+        if len(lengths) > 1:
+            raise ValueError(f"the entries {listing(list(lengths.values()))} differ in length")
 
 
 @contextmanager

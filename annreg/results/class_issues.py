@@ -95,7 +95,3 @@ class ClassIssues(LabelIssues):
         true = np.where(is_changed, self.verdicts.alternative, self._codes)
         true[self.is_dropped] = true[self.blank_rows] = UNLABELLED
         return knn_shapley(self.posterior.neighbors, self._codes, true)
-
-    def rows_labelled_as(self, changed: np.ndarray) -> np.ndarray:
-        """Positions in y that give each ``changed`` row its best other label, in y's own type."""
-        return self.state.labels.rows_labelled_as(changed, self.verdicts.alternative)

@@ -25,6 +25,7 @@ from annreg.results import schema
 from annreg.results.archive import Archive, write_archive
 from annreg.results.explanation import Explanation
 from annreg.results.posterior import Posterior
+from annreg.results.stored_index import index_entries, read_index
 from annreg.results.stored_state import state_from_archive, state_to_archive
 from annreg.results.summary import ConfusedPair, Summary
 
@@ -198,10 +199,8 @@ class LabelIssues(Table):
 
     def confused_pairs(self, n: int = 10) -> list[ConfusedPair]:
         """The commonest changes among the flagged rows."""
-        changed, classes = (
-            np.flatnonzero(self.is_changed & ~self.is_dropped),
-            self.state.labels.classes,
-        )
+        changed = np.flatnonzero(self.is_changed & ~self.is_dropped)
+        classes = self.state.labels.classes
         pairs = self.state.commonest_changes(changed, n)
         named = ((unboxed(classes[[given, new]]).tolist(), count) for given, new, count in pairs)
         return [ConfusedPair(given, new, count) for (given, new), count in named]
@@ -344,7 +343,7 @@ class LabelIssues(Table):
             "warnings": list(self.warnings),
         }
         entries |= state_entries | schema.entries_of(self, schema.ISSUES) | self._own_entries()
-        write_archive(path, header, entries | schema.index_entries(self.index))
+        write_archive(path, header, entries | index_entries(self.index))
 
     def _own_entries(self) -> dict[str, np.ndarray]:
         return {}
@@ -360,7 +359,7 @@ class LabelIssues(Table):
             posterior=posterior,
             state=state_from_archive(archive, posterior),
             threshold=header.get("threshold", defaults.THRESHOLD),
-            index=schema.read_index(archive),
+            index=read_index(archive),
             fingerprint=header.get("fingerprint"),
             warnings=header.get("warnings", ()),
             **cls._own_fields(archive),

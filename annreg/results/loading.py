@@ -6,11 +6,11 @@ from typing import Any
 
 from annreg.inputs.features import as_matrix
 from annreg.inputs.options import Options
-from annreg.results.archive import open_archive
+from annreg.results.archive import Archive, open_archive
 from annreg.results.issues import LabelIssues
 from annreg.results.kinds import RESULTS
 from annreg.results.posterior import Posterior
-from annreg.results.schema import FORMAT
+from annreg.results.schema import FORMAT, OF_ONE_LENGTH
 
 
 def load(path: str | os.PathLike[str], X: Any = None) -> Posterior | LabelIssues:
@@ -28,11 +28,17 @@ def load(path: str | os.PathLike[str], X: Any = None) -> Posterior | LabelIssues
     return replace(result, features=features)
 
 
+def _from_archive(archive: Archive) -> Posterior | LabelIssues:
+    is_posterior = archive.header["kind"] == "Posterior"
+    kind = Posterior if is_posterior else RESULTS[archive.header.get("task", "classes")]
+    result = kind.from_archive(archive)
+    for names in OF_ONE_LENGTH:
+        archive.require_one_length(names)
+    return result
+
+
 def _read(path: str | os.PathLike[str]) -> Posterior | LabelIssues:
     with open_archive(path) as archive:
-        version = archive.header["format"]
-        if version <= FORMAT:
-            if archive.header["kind"] == "Posterior":
-                return Posterior.from_archive(archive)
-            return RESULTS[archive.header.get("task", "classes")].from_archive(archive)
+        if (version := archive.header["format"]) <= FORMAT:
+            return _from_archive(archive)
     raise ValueError(f"{path} has format {version}, from a newer annreg. Upgrade to open it.")

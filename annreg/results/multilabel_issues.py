@@ -72,23 +72,18 @@ class MultiLabelIssues(LabelIssues):
         return (scipy.sparse.diags_array(factor.astype(first.dtype)) @ first + known).tocsr()
 
     def details(self, row: int) -> list[tuple[str, str]]:
+        if self.is_reviewed[row]:
+            return []
         lines, sets = [], self._sets
-        for matrix, doubt in (
-            (self.first_missing, "is missing"),
-            (self.first_extra, "does not belong"),
-        ):
+        doubts = {"is missing": self.first_missing, "does not belong": self.first_extra}
+        for doubt, matrix in doubts.items():
             own = slice(*matrix.indptr[row : row + 2])
             doubt = "belongs" if self._codes[row] == UNLABELLED else doubt
-            for probability, column in sorted(
-                zip(matrix.data[own], matrix.indices[own], strict=True), reverse=True
-            ):
-                if probability > SHOWN_PROBABILITY and not self.is_reviewed[row]:
-                    lines.append(
-                        (
-                            sets.text_of(sets.form.columns[column]),
-                            f"{min(probability, SUREST_SHOWN):.0%} that it {doubt}",
-                        )
-                    )
+            entries = zip(matrix.data[own], matrix.indices[own], strict=True)
+            for probability, column in sorted(entries, reverse=True):
+                if probability > SHOWN_PROBABILITY:
+                    label = sets.text_of(sets.form.columns[column])
+                    lines.append((label, f"{min(probability, SUREST_SHOWN):.0%} that it {doubt}"))
         return lines
 
     def _summary(self) -> Summary:
@@ -109,9 +104,8 @@ class MultiLabelIssues(LabelIssues):
         return replace(super()._summary(), remarks=remarks)
 
     def _own_entries(self) -> dict[str, np.ndarray]:
-        return schema.sparse_entries("missing", self.first_missing) | schema.sparse_entries(
-            "extra", self.first_extra
-        )
+        missing = schema.sparse_entries("missing", self.first_missing)
+        return missing | schema.sparse_entries("extra", self.first_extra)
 
     @classmethod
     def _own_fields(cls, archive: Archive) -> dict[str, Any]:

@@ -34,9 +34,8 @@ def labels_to_archive(
     entries = schema.entries_of(labels, Y) | schema.form_entries(labels.form, "y_form")
     if isinstance(labels, Consensus):
         entries |= schema.entries_of(labels.annotations, ANNOTATIONS)
-    if isinstance(
-        labels, LabelSets
-    ):  # Only lists in an order of their own differ from their class.
+    if isinstance(labels, LabelSets):
+        # Only lists in an order of their own differ from their class.
         rows = np.flatnonzero(labels.given != _sets_of(labels.classes, labels.codes))
         return header, entries | {"y_reordered_rows": rows, "y_reordered": labels.given[rows]}
     return header, entries | {"y_given": labels.given}
@@ -58,5 +57,7 @@ def labels_from_archive(archive: Archive, posterior: Posterior) -> Labels:
         return LabelSets(given, **fields, form=form)
     if task == "annotators":
         annotations = Annotations(**schema.fields_from(archive, ANNOTATIONS))
+        if annotations.starts.shape != (len(posterior) + 1,):
+            raise ValueError("its answers are of other rows")
         return Consensus(archive["y_given"], **fields, annotations=annotations)
     return Measurements(archive["y_given"], **fields)

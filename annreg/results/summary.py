@@ -91,12 +91,8 @@ class Summary:
             rows += [("reviewed", f"{n_reviewed:,} rows"), ("still wrong", still_wrong)]
         rows.append(("go on?", self._go_on()))
         for place, pair in enumerate(self.confused_pairs[:PRINTED_PAIRS]):
-            rows.append(
-                (
-                    "" if place else "most confused",
-                    f"{name(pair.given)} -> {name(pair.suggested)} ({pair.n_rows:,})",
-                )
-            )
+            change = f"{name(pair.given)} -> {name(pair.suggested)} ({pair.n_rows:,})"
+            rows.append(("" if place else "most confused", change))
         if (duplicates := self._duplicates())["n_rows"]:
             counts = (
                 "{n_rows:,} rows in {n_groups:,} groups, {n_conflicts:,} with conflicting labels"
@@ -179,16 +175,11 @@ class Summary:
             return False
         if not self.state.labels.are_classes:
             sample = self.posterior.sums.take(strided_sample(len(self.posterior), SAMPLED_ROWS))
-            usual = (
-                np.bincount(
-                    sample.kept_classes.ravel(), sample.proba.ravel(), len(self.posterior.classes)
-                )
-                / sample.n_rows
-            )
-            return bool(
-                np.nanmean(self.posterior.consistency) < CHANCE_RATIO * usual[codes].mean()
-                and len(usual) > 1
-            )
+            n_columns = len(self.posterior.classes)
+            totals = np.bincount(sample.kept_classes.ravel(), sample.proba.ravel(), n_columns)
+            by_chance = totals[codes].mean() / sample.n_rows
+            own = np.nanmean(self.posterior.consistency)
+            return bool(n_columns > 1 and own < CHANCE_RATIO * by_chance)
         agreement = np.mean(self.posterior.sums.top_class()[self._labelled] == codes)
         by_chance = np.bincount(codes).max() / len(codes)
         return bool(agreement < by_chance + CHANCE_MARGIN < NEARLY_ALL)

@@ -64,6 +64,15 @@ def _histogram(found: Result) -> list[tuple[int, int]]:
     return list(zip(*counts, strict=True))
 
 
+def _notes(found: Result, contents: Contents) -> list[str]:
+    notes = []
+    if contents.by:
+        name, values = contents.by
+        notes.append(describe_noisiest(name, noise_by(values, found.state, found.is_issue)))
+    remarks = found.summary()["stands_out"]
+    return notes + [f"{name.capitalize()}: {remark}." for name, remark in remarks.items()]
+
+
 def overview(found: Result, contents: Contents) -> dict[str, Any]:
     (headline, summary), name_of = found.table(), found.state.labels.text_of
     accuracy_title, accuracy = found.posterior.accuracy.table()
@@ -71,22 +80,7 @@ def overview(found: Result, contents: Contents) -> dict[str, Any]:
     return {
         "headline": headline,
         "figures": [_noise(found), _errors_left(found), _worth(found)],
-        "notes": [
-            *(
-                [
-                    describe_noisiest(
-                        contents.by[0], noise_by(contents.by[1], found.state, found.is_issue)
-                    )
-                ]
-                if contents.by
-                else []
-            ),
-            *(
-                f"{name.capitalize()}: {value}."
-                for name, value in found.summary()["stands_out"].items()
-            ),
-            *(value for name, value in lines if name == "note"),
-        ],
+        "notes": _notes(found, contents) + [value for name, value in lines if name == "note"],
         "histogram": _histogram(found),
         "pairs": [
             (name_of(given), name_of(suggested), n_rows)

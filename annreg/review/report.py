@@ -19,6 +19,7 @@ from annreg.review.result import Result
 from annreg.review.thumbnails import thumbnail_uri
 from annreg.review.views import Filter, Views
 from annreg.runtime.atomic import replacing
+from annreg.runtime.blocks import ceil_div
 
 MAIN_LIST_RATIO = 5  # The list that the page opens with is this many times as long as the others.
 LISTS = "flagged", "outliers", "duplicates", "unlabelled", "undecided"
@@ -44,7 +45,7 @@ def _embed_images(rows: dict[int, Any], paths: np.ndarray) -> None:
 
 def _lists(maker: Cards, n_rows: int) -> dict[str, dict[str, Any]]:
     """The rows that the file holds of each list, and the counts of the whole list."""
-    found, n_other = maker.views.found, -(-n_rows // MAIN_LIST_RATIO)
+    found, n_other = maker.views.found, ceil_div(n_rows, MAIN_LIST_RATIO)
     has_reviews = len(found.state.reviews) > 0
     # A short queue is not worth reading X again, which would only spread its rows.
     queue = found.to_review(n_rows) if has_reviews else found.state.pick(n_other, None)

@@ -71,10 +71,8 @@ def build_app(session: Session[Any], access: Access) -> Starlette:
         return await run_in_threadpool(_answer, session, name, body)
 
     async def image(request: Request) -> Response:
-        row, pixels = (
-            request.path_params["row"],
-            LARGE if "large" in request.query_params else SMALL,
-        )
+        row = request.path_params["row"]
+        pixels = LARGE if "large" in request.query_params else SMALL
         path = images[row] if images is not None and row < len(images) else None
         if path is not None and (content := await run_in_threadpool(thumbnail, path, pixels)):
             return Response(content, headers=IMAGE_CACHING, media_type="image/webp")

@@ -9,12 +9,12 @@ import numpy as np
 
 from annreg.learning.measuring import merge_rounds
 from annreg.learning.reviews import DROPPED, UNKNOWN, Reviews
+from annreg.review.background import BackgroundLearner
 from annreg.review.cards import Cards
 from annreg.review.contents import Contents
 from annreg.review.decisions import Found, parse_decisions
 from annreg.review.history import History
 from annreg.review.journal import Journal
-from annreg.review.learner import BackgroundLearner
 from annreg.review.outcomes import reviews_for
 from annreg.review.page import PAGE_ROWS
 from annreg.review.requests import Request

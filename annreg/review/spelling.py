@@ -75,7 +75,7 @@ class Spelling:
     def _parse(self, text: str) -> Any:
         try:
             label = pa.scalar(text).cast(self._label_type).as_py()
-        except pa.ArrowException:
+        except (pa.ArrowException, UnicodeError):
             raise ValueError(
                 f"The new class {text!r} does not fit labels such as {self.classes[0]!r}. Name it "
                 "like them, or start from labels that are text."

@@ -29,6 +29,11 @@ def strided_sample(n_rows: int, at_most: int) -> slice:
     return slice(None, None, max(ceil_div(n_rows, at_most), 1))
 
 
+def concatenated(results: Iterable[Sequence[np.ndarray]]) -> list[np.ndarray]:
+    """Whole arrays from the parts that consecutive blocks return."""
+    return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+
+
 def gather(
     n_rows: int,
     blocks: Sequence[Rows],

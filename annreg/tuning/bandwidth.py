@@ -56,10 +56,8 @@ def _own_proba(
         own = total = np.float32(0)
         for partner in range(gaps.shape[1]):
             value = decay(gaps[row, partner] * rate)
-            own, total = (
-                own + value * own_weights[row, partner],
-                total + value * weights[row, partner],
-            )
+            own = own + value * own_weights[row, partner]
+            total = total + value * weights[row, partner]
         out[row] = own / total
 
 

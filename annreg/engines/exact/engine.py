@@ -13,7 +13,6 @@ from annreg.engines.exact.precision import Arithmetic, choose_arithmetic
 from annreg.engines.exact.tile import TileRows, add_tile, transposed
 from annreg.engines.sums import KernelSums, SumsLayout
 from annreg.inputs.dataset import Dataset
-from annreg.inputs.options import Options
 from annreg.runtime.blocks import Rows, batches, ceil_div, gather
 from annreg.runtime.runner import Runner
 from annreg.runtime.threads import stop_if_cancelled
@@ -142,12 +141,6 @@ class ExactEngine(Engine):
     method = "exact"
     has_error = False
 
-    @classmethod
-    def build(
-        cls, problem: Problem, options: Options, rng: np.random.Generator, runner: Runner
-    ) -> Self:
-        return cls(problem)
-
     def leave_one_out(self, runner: Runner) -> KernelSums:
         data, layout = self.problem.data, self.problem.layout
         blocks = batches(len(data), layout.block_rows(TILE))
@@ -186,9 +179,8 @@ def nearest_neighbors(
         vote=np.zeros(len(data)), label=np.zeros_like(data.metadata.label)
     )
     layout = SumsLayout(1, 1, count, np.float32, np.float32)
-    sums = ExactEngine(Problem(Dataset(data.points, no_votes, 1), 1.0, layout)).sums_of(
-        rows, runner
-    )
+    problem = Problem(Dataset(data.points, no_votes, 1), 1.0, layout)
+    sums = ExactEngine(problem).sums_of(rows, runner)
     # By differences, since products round in a way that depends on the blocks, and so the threads.
     squares = data.points.squares_to(data.points.take(rows, np.float64), sums.neighbors)
     order = np.lexsort((sums.neighbors, squares))

@@ -108,10 +108,9 @@ class IvfEngine(Engine):
         index = inverted_file.build(data, partition, rng, runner)
         rows = index.query_order[strided_sample(len(data), DENSITY_SAMPLE_ROWS)]
         sample = _stored_queries(data, index, rows)
-        log_weights = _scan_first_cells(problem, index.cells, sample, FIRST_RESOLUTION)[
-            0
-        ].log_totals()
-        return cls(problem, index, Forecast.of(index.cells, problem.sigma, log_weights), *effort)
+        scan, _ = _scan_first_cells(problem, index.cells, sample, FIRST_RESOLUTION)
+        forecast = Forecast.of(index.cells, problem.sigma, scan.log_totals())
+        return cls(problem, index, forecast, *effort)
 
     @classmethod
     def index_bytes(cls, n_features: int, options: Options) -> IndexBytes:

@@ -11,7 +11,7 @@ from annreg.engines.lanes import LANES, aligned, load, lowest_bit, true_lanes
 from annreg.engines.primitives import keep_smallest
 from annreg.inputs.dataset import Dataset, RowMetadata
 from annreg.inputs.exclusion import is_excluded
-from annreg.runtime.blocks import batches, ceil_div, split_rows
+from annreg.runtime.blocks import batches, ceil_div, concatenated, split_rows
 from annreg.runtime.jit import kernel
 from annreg.runtime.runner import Runner
 from annreg.runtime.threads import stop_if_cancelled
@@ -70,5 +70,5 @@ def rough_neighbors(
     n_blocks = N_BLOCKS if runner.checkpoint else max(N_BLOCKS, runner.n_workers)
     blocks = split_rows(rows, ceil_div(len(rows), n_blocks * LANES) * LANES)
     parts = runner.stage(partial(_search, data, count), blocks, "Neighbours of sampled rows")
-    neighbors, distances = map(np.concatenate, zip(*parts, strict=True))
+    neighbors, distances = concatenated(parts)
     return neighbors, distances

@@ -206,9 +206,8 @@ def _list_panel(choice: CellChoice, first: int, listed: np.ndarray, count: int) 
 @kernel
 def _list_visits(choice: CellChoice, first: int, visits: Visits, count: int) -> tuple[int, int]:
     """Adds to ``count`` visits while there is room. Returns the next query, and the new count."""
-    while first < len(choice.first_cells) and count + choice.router.squares.size <= len(
-        visits.listed
-    ):
+    most = len(visits.listed) - choice.router.squares.size
+    while first < len(choice.first_cells) and count <= most:
         first, count = first + LANES, _list_panel(choice, first, visits.listed, count)
     return first, count
 

@@ -35,10 +35,8 @@ def find_cells(
 
     cell = assign(vectors[rng.choice(len(vectors), n_cells, replace=False)])
     for _ in runner.watch(range(ITERATIONS), "Finding cells", ITERATIONS):
-        centroids, is_empty = (
-            cell_means(vectors, cell, n_cells),
-            np.bincount(cell, minlength=n_cells) == 0,
-        )
+        centroids = cell_means(vectors, cell, n_cells)
+        is_empty = np.bincount(cell, minlength=n_cells) == 0
         # An empty cell starts again at a random row, which most likely splits a large cell.
         centroids[is_empty] = vectors[rng.choice(len(vectors), is_empty.sum(), replace=False)]
         cell = assign(centroids)

@@ -101,10 +101,8 @@ def _emit_tile(
     builder: Any, chosen: InstructionSet, panel: Any, rows: list, out: Any, n_words: Any
 ) -> None:
     """The products of as many rows as stay in registers. The arguments point to 32-bit words."""
-    vector, as_bytes = (
-        ir.VectorType(INT32, chosen.width),
-        ir.VectorType(INT8, WORD_BYTES * chosen.width),
-    )
+    vector = ir.VectorType(INT32, chosen.width)
+    as_bytes = ir.VectorType(INT8, WORD_BYTES * chosen.width)
     n_parts, index = LANES // chosen.width, n_words.type
     panel, out = (builder.bitcast(each, vector.as_pointer()) for each in (panel, out))
     sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(len(rows) * n_parts)]

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from annreg.arrays import leading_axes
 from annreg.engines.ivf.codes import Codes
 from annreg.engines.ivf.kmeans import cell_means, find_cells
 from annreg.engines.ivf.routing import MOST_CELLS, Router, nearest_cells
@@ -34,7 +35,7 @@ def default_cell_count(n_rows: int, n_features: int) -> int:
 def _principal_axes(
     points: Points, rows: np.ndarray, n_cells: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """By subspace iteration. There are none where projecting would not pay."""
+    """There are none where projecting would not pay."""
     n_features = points.n_features
     count = int(np.clip(n_features // FEATURES_PER_AXIS, MIN_AXES, MAX_AXES))
     if n_cells * (1 - count / n_features) < AXIS_COST * count:
@@ -42,9 +43,7 @@ def _principal_axes(
     # As directions, so that a wild row counts like any other.
     some = points.take(rows, np.float64)
     some /= np.sqrt(squared_norms(some) + np.finfo(np.float64).tiny)[:, None]
-    some, axes = some.astype(np.float32), rng.standard_normal((n_features, count), np.float32)
-    for _ in range(SUBSPACE_ITERATIONS):
-        axes = np.linalg.qr(some.T @ (some @ axes))[0]
+    axes = leading_axes(some.astype(np.float32), count, SUBSPACE_ITERATIONS, rng)
     # A random rotation spreads the variance evenly over the bytes.
     return axes @ np.linalg.qr(rng.standard_normal((count, count), np.float32))[0]
 

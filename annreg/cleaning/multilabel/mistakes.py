@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from annreg.cleaning.label_evidence import (
+from annreg.cleaning.multilabel.evidence import (
     LabelEvidence,
     LabelViews,
 )
-from annreg.cleaning.label_prior import LabelPrior
-from annreg.cleaning.label_rates import Rates
+from annreg.cleaning.multilabel.prior import LabelPrior
+from annreg.cleaning.multilabel.rates import Rates
 
 MAX_ADDED_PART = 0.5  # of a label's rows, before the features are seen
 MAX_LOG_ODDS = 30  # Sums of products stay finite in float32.

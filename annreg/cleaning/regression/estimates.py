@@ -9,9 +9,9 @@ from scipy.special import expit
 
 from annreg.cleaning.cross_fitting import TrainingSample
 from annreg.cleaning.evidence import BLOCK_ROWS, Queries
-from annreg.cleaning.residuals import MEAN_OF_NORMAL, ResidualModel
+from annreg.cleaning.regression.residuals import MEAN_OF_NORMAL, ResidualModel
 from annreg.cleaning.smoothers import Penalties, Smoothers
-from annreg.runtime.blocks import batches, split_rows, strided_sample
+from annreg.runtime.blocks import batches, concatenated, split_rows, strided_sample
 from annreg.runtime.runner import Runner
 
 PENALTIES = Penalties(linear=(0.003, 1.0, 10.0), kernel=(0.01, 0.2, 2.0))
@@ -72,7 +72,7 @@ def _views(
         return targets.astype(np.float32), smooth[..., 1].T
 
     parts = runner.map(of_block, split_rows(rows, BLOCK_ROWS), "Judging")
-    targets, sizes = map(np.concatenate, zip(*parts, strict=True))
+    targets, sizes = concatenated(parts)
     return targets, sizes
 
 
@@ -138,7 +138,7 @@ def _fit(
     few = few[strided_sample(len(few), SAMPLED_ROWS if is_final else ROUGH_ROWS)]
     model = ResidualModel.fit(residuals[few], stacked[few], trusted[few])
     parts = (model.judge(residuals[rows], stacked[rows]) for rows in batches(len(values)))
-    log_odds, spread = map(np.concatenate, zip(*parts, strict=True))
+    log_odds, spread = concatenated(parts)
     return _Fit(estimate, spread, np.where(trusted, -np.inf, log_odds), residuals)
 
 

@@ -18,7 +18,7 @@ from annreg.files.source import Source
 from annreg.files.writers import FILE_SUFFIXES
 from annreg.inputs.columns import as_column
 from annreg.inputs.labels import label_text
-from annreg.inputs.messages import listing
+from annreg.inputs.messages import listing, naming_damage
 from annreg.review.decisions import Decisions, decisions_of, header, parse_decisions
 from annreg.review.spelling import Spelling, spelled
 
@@ -43,20 +43,15 @@ class _Table:
 
     def find(self, *wanted: str | None) -> str | None:
         by_plain_name = {plain(name): name for name in self.names}
-        return next(
-            (
-                by_plain_name[key]
-                for name in wanted
-                if name and (key := plain(name)) in by_plain_name
-            ),
-            None,
-        )
+        matches = (by_plain_name.get(plain(name)) for name in wanted if name)
+        return next(filter(None, matches), None)
 
     def label_sets(self, name: str) -> list[str | None]:
         """As decisions files spell them."""
         values = self._column(name)
-        cells = pa.array(values) if isinstance(values, np.ndarray) else values
-        sets = label_layout.of_one_column(cells, name, "multilabel").y
+        with naming_damage(self.path, "a table whose labels are all lists, or all texts"):
+            cells = pa.array(values) if isinstance(values, np.ndarray) else values
+        sets = label_layout.of_one_column(cells, name, "multilabel", None).y
         is_given = cells.is_valid().to_pylist()
         return [
             json.dumps(list(map(label_text, each))) if is_given[at] else None
@@ -95,9 +90,8 @@ def _rows(table: _Table, data: Data, spelling: Spelling) -> tuple[str, list[int 
 
 def _labels(table: _Table, key: str, data: Data, spelling: Spelling) -> list[str | None]:
     others = [name for name in table.names if name != key]
-    name = table.find(*data.layout.columns[: len(data.layout.columns) == 1], LABEL, CONSENSUS) or (
-        others[0] if len(others) == 1 else None
-    )
+    own_name = data.layout.columns[0] if len(data.layout.columns) == 1 else None
+    name = table.find(own_name, LABEL, CONSENSUS) or (others[0] if len(others) == 1 else None)
     if name is None:
         raise ValueError(f"{table.path} needs a column 'label'. It has {listing(table.names)}.")
     if data.layout.task == "multilabel":
@@ -124,12 +118,9 @@ def _from_table(table: _Table, data: Data, spelling: Spelling) -> Decisions:
             entry = {"row": row, "id": id_, "given": given or spelling.given([row])[0]}
             entries.append(entry | ({"dropped": True} if drop == DROP_CHOICE else {"label": label}))
     # Only annreg's own tasks have fingerprints. Other lines are matched by their ids.
-    foreign = set(fingerprints) - {None, spelling.fingerprint}
-    document = (
-        header(spelling)
-        | {"decisions": entries}
-        | ({"fingerprint": foreign.pop()} if foreign else {})
-    )
+    document = header(spelling) | {"decisions": entries}
+    if foreign := set(fingerprints) - {None, spelling.fingerprint}:
+        document["fingerprint"] = foreign.pop()
     n_classes = len(spelling.classes)
     decisions = decisions_of(table.path, iter([document]), spelling, {})
     if (new := spelling.classes[n_classes:]) and spelling.labels.are_classes:

@@ -57,30 +57,20 @@ class LabelViews:
         n_labels = len(self.frequency)
         columns, proba, is_own = own_and_likeliest(queries, rows, n_own + 1 + N_OTHER_LABELS)
         # The column of ones is the heaviest, if the row has any voter at all.
-        kernel = proba / np.maximum(
-            queries.sums.proba[rows].max(axis=1, keepdims=True), MIN_VARIANCE
-        )
+        kept_proba = queries.sums.proba[rows]
+        total = np.maximum(kept_proba.max(axis=1, keepdims=True), MIN_VARIANCE)
         stands_for: np.ndarray = ((columns >= 0) & (columns < n_labels)).astype(np.float32)
         if rng is not None and columns.shape[1] <= n_labels:
-            drawn = (
-                rng.integers(n_labels, size=(len(rows), 1))
-                + np.linspace(
-                    0, n_labels, min(N_RANDOM_LABELS, n_labels), endpoint=False, dtype=int
-                )
-            ) % n_labels
+            n_drawn = min(N_RANDOM_LABELS, n_labels)
+            steps = np.linspace(0, n_labels, n_drawn, endpoint=False, dtype=int)
+            drawn = (rng.integers(n_labels, size=(len(rows), 1)) + steps) % n_labels
             is_new = ~(drawn[:, :, None] == columns[:, None, :]).any(axis=2)
             is_kept = drawn[:, :, None] == queries.sums.kept_classes[rows][:, None, :]
-            in_sums = np.vecdot(is_kept, queries.sums.proba[rows][:, None, :])
-            in_sums /= np.maximum(queries.sums.proba[rows].max(axis=1, keepdims=True), MIN_VARIANCE)
-            more = (
-                drawn,
-                in_sums,
-                np.zeros_like(is_new),
-                is_new * np.float32(n_labels / drawn.shape[1]),
-            )
-            columns, kernel, is_own, stands_for = map(
-                np.hstack, zip((columns, kernel, is_own, stands_for), more, strict=True)
-            )
+            columns = np.hstack([columns, drawn])
+            proba = np.hstack([proba, np.vecdot(is_kept, kept_proba[:, None, :])])
+            is_own = np.hstack([is_own, np.zeros_like(is_new)])
+            stands_for = np.hstack([stands_for, is_new * np.float32(n_labels / n_drawn)])
+        kernel = proba / total
         labels = np.where(stands_for > 0, columns, 0)
         rank = self.rank[labels]
         smooth = self.smoothers.predict(queries, rows, np.minimum(rank, self.n_common - 1))

@@ -33,7 +33,7 @@ def _names_folder(path: Path) -> bool:
     return True
 
 
-def check_targets(
+def check_output_paths(
     table: Path | None,
     others: Sequence[Path | None],
     inputs: Sequence[Path | None],

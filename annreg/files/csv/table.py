@@ -17,14 +17,15 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from annreg.files.arrow_types import Kind, as_text
-from annreg.files.csv_layout import Layout, find_layout
-from annreg.files.csv_numbers import VECTOR, kind_of_cells, parse_numbers, parse_vectors, typed
-from annreg.files.csv_records import QUOTE, Record, cells_of, open_text, records
-from annreg.files.csv_rewrite import rewrite_csv
+from annreg.files.csv.layout import Layout, find_layout
+from annreg.files.csv.records import QUOTE, Record, cells_of, records
+from annreg.files.csv.rewrite import rewrite_csv
 from annreg.files.relabelling import Relabelling, new_cells
 from annreg.files.source import UNNAMED, Source, TextOptions
 from annreg.files.spreadsheet import guarded, unguarded
 from annreg.files.tables import held, slices, table_source
+from annreg.files.text_files import open_text
+from annreg.files.text_numbers import VECTOR, kind_of_cells, parse_numbers, parse_vectors, typed
 from annreg.inputs.messages import listing
 from annreg.runtime.workspace import Workspace
 

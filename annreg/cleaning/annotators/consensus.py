@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from annreg.arrays import rows_to_csr
-from annreg.cleaning.confusions import Confusions, counted
+from annreg.cleaning.annotators.confusions import Confusions, counted
 from annreg.cleaning.cross_fitting import TrainingSample
 from annreg.cleaning.evidence import (
     BLOCK_ROWS,
@@ -21,7 +21,7 @@ from annreg.cleaning.prior import softmax
 from annreg.cleaning.verdicts import Verdicts
 from annreg.inputs.annotations import Annotations
 from annreg.inputs.labels import UNLABELLED
-from annreg.runtime.blocks import Rows, batches, gather, split_rows, strided_sample
+from annreg.runtime.blocks import Rows, batches, concatenated, gather, split_rows, strided_sample
 from annreg.runtime.runner import Runner
 
 ROUNDS, ROUNDS_ON_ALL_ROWS = 7, 2  # of expectation-maximisation, for each fit of the classifiers
@@ -80,9 +80,8 @@ def _fit_weights(features: np.ndarray, log_likelihood: np.ndarray, start: np.nda
         marginal = np.sum(prior * likelihood, axis=0)
         by_logit = prior * (1 - likelihood / marginal)
         value = WEIGHT_PENALTY * weights @ weights / 2 - np.log(marginal).sum(dtype=np.float64)
-        return value, features.reshape(
-            len(weights), -1
-        ) @ by_logit.ravel() + WEIGHT_PENALTY * weights
+        by_weight = features.reshape(len(weights), -1) @ by_logit.ravel()
+        return value, by_weight + WEIGHT_PENALTY * weights
 
     # Only frequency may count against a class, so features that say nothing get no weight.
     bounds = [(0, None)] * (len(start) - 1) + [(None, None)]
@@ -120,7 +119,7 @@ def _fit(
         parts = runner.map(
             lambda block: _evidence(classifiers, queries, block), split_rows(at, BLOCK_ROWS)
         )
-        return Evidence(*map(np.concatenate, zip(*parts, strict=True)))
+        return Evidence(*concatenated(parts))
 
     classifiers = Classifiers.fit_to(training, rng, runner)
     evidence = evidence_by(classifiers)
@@ -165,10 +164,8 @@ def find_consensus(
     candidates, log_prior = gather(
         n_rows, blocks, runner.map(prior_of, blocks, "Judging"), runner.workspace
     )
-    rows, belief = (
-        _Rows(answers, candidates, weights, trusted, data.n_classes),
-        np.zeros_like(log_prior),
-    )
+    rows = _Rows(answers, candidates, weights, trusted, data.n_classes)
+    belief = np.zeros_like(log_prior)
     belief[training.rows] = known
     for _ in range(ROUNDS_ON_ALL_ROWS):
         belief = softmax(log_prior + rows.log_likelihood(belief, runner))

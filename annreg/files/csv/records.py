@@ -3,18 +3,14 @@
 Arrow's reader lets an unclosed quote swallow the following rows, and does not know line numbers.
 """
 
-import codecs
 import csv
-import io
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TextIO
+from typing import NamedTuple
 
-from annreg.files.csv_numbers import is_number
-from annreg.files.source import TextOptions
+from annreg.files.text_numbers import is_number
 
 QUOTE = '"'
 SPACES = " \t\r\n\N{NO-BREAK SPACE}"
@@ -46,37 +42,6 @@ class Record(NamedTuple):
     n_lines: int = 1
 
 
-@contextmanager
-def open_text(path: Path, options: TextOptions) -> Iterator[TextIO]:
-    try:
-        with path.open(encoding=options.encoding, newline="") as file:
-            yield file
-    except LookupError as error:
-        if type(error) is not LookupError:  # An IndexError or KeyError is not about encodings.
-            raise
-        raise ValueError(
-            f"There is no encoding called {options.encoding!r}. Try cp1252 or utf-16."
-        ) from None
-    except UnicodeError:
-        raise ValueError(
-            f"{path} is not {options.encoding.removesuffix('-sig')} text. Save it as UTF-8, or "
-            "name its encoding, such as --encoding cp1252 or utf-16."
-        ) from None
-
-
-@contextmanager
-def text_writer(out: BinaryIO, like: Path, options: TextOptions) -> Iterator[TextIO]:
-    """In the encoding of that file, and with a byte-order mark only if it has one."""
-    with like.open("rb") as file:
-        has_mark = file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8
-    encoding = options.encoding if has_mark else options.encoding.removesuffix("-sig")
-    writer = io.TextIOWrapper(out, encoding, newline="")
-    try:
-        yield writer
-    finally:
-        writer.detach()
-
-
 def _swallows_rows(lines: list[str], cells: list[str], dialect: Dialect) -> bool:
     """Whether a quote that spans lines is a stray one, not the start of a text with line breaks."""
     try:
@@ -90,6 +55,10 @@ def _swallows_rows(lines: list[str], cells: list[str], dialect: Dialect) -> bool
         len(row) == len(cells) and any(is_number(row[place]) for place in numeric)
         for row in (first, last)
     )
+
+
+def quoted(cell: str) -> str:
+    return QUOTE + cell.replace(QUOTE, 2 * QUOTE) + QUOTE
 
 
 def noting(lines: Iterator[str], seen: list[str]) -> Iterator[str]:
@@ -117,7 +86,7 @@ def records(
                 f"Line {line_number} of {path} opens a quote that it does not close. Close it, or "
                 "pass --no-quotes if quotes in this file are ordinary characters."
             )
-        text = separator.join(QUOTE + cell.replace(QUOTE, 2 * QUOTE) + QUOTE for cell in cells)
+        text = separator.join(map(quoted, cells))
         yield Record(line_number, text, len(cells), not "".join(cells).strip(), len(lines))
         line_number += len(lines) - 1
 

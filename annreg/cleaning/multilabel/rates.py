@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annreg.cleaning.label_evidence import LabelEvidence
+from annreg.cleaning.multilabel.evidence import LabelEvidence
 
 SUREST_PARTS = np.array([0.1, 0.25, 0.5, 0.75])  # of the labels that are absent, or present
 # Contrary labels are noise if they are this few, and as common among the very surest.

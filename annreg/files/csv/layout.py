@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from pathlib import Path
 
-from annreg.files.csv_numbers import is_number
-from annreg.files.csv_records import Dialect, open_text
+from annreg.files.csv.records import Dialect
 from annreg.files.names import plain
 from annreg.files.source import TextOptions
+from annreg.files.text_files import open_text
+from annreg.files.text_numbers import is_number
 from annreg.inputs.messages import listing
 
 SEPARATORS = "\t;|,"  # The comma loses a tie, since it also occurs inside numbers and texts.

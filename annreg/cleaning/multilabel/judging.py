@@ -7,15 +7,15 @@ import scipy.sparse
 
 from annreg.arrays import rows_to_csr, sum_by_row
 from annreg.cleaning.evidence import BLOCK_ROWS, Queries
-from annreg.cleaning.label_evidence import (
+from annreg.cleaning.multilabel.evidence import (
     N_OTHER_LABELS,
     N_RANDOM_LABELS,
     LabelEvidence,
     LabelViews,
 )
-from annreg.cleaning.label_mistakes import Mistakes
-from annreg.cleaning.label_prior import LabelPrior, PriorFitter
-from annreg.cleaning.label_rates import Rates, rate_bounds
+from annreg.cleaning.multilabel.mistakes import Mistakes
+from annreg.cleaning.multilabel.prior import LabelPrior, PriorFitter
+from annreg.cleaning.multilabel.rates import Rates, rate_bounds
 from annreg.inputs.dataset import Dataset
 from annreg.runtime.blocks import split_rows
 from annreg.runtime.runner import Runner

@@ -6,28 +6,25 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from annreg.files.csv_layout import Layout
-from annreg.files.csv_records import (
-    QUOTE,
-    Dialect,
-    cells_of,
-    noting,
-    open_text,
-    records,
-    text_writer,
-)
+from annreg.files.csv.layout import Layout
+from annreg.files.csv.records import QUOTE, Dialect, cells_of, noting, quoted, records
 from annreg.files.source import TextOptions
 from annreg.files.spreadsheet import unguarded
+from annreg.files.text_files import open_text, text_writer
+
+
+def _cell(text: str, dialect: Dialect) -> str:
+    breaks_line = any(mark in text for mark in f"{dialect.separator}\r\n")
+    if dialect.quotes:
+        return quoted(text) if breaks_line or QUOTE in text else text
+    if breaks_line:
+        raise ValueError(f"A file without quotes cannot hold {text!r}. Write another format.")
+    return text
 
 
 def _line(cells: list[str], dialect: Dialect) -> str:
-    def quoted(cell: str) -> str:
-        is_plain = not dialect.quotes or not any(
-            mark in cell for mark in f'{dialect.separator}"\r\n'
-        )
-        return cell if is_plain else QUOTE + cell.replace(QUOTE, 2 * QUOTE) + QUOTE
-
-    return (dialect.separator + " " * dialect.spaced).join(map(quoted, cells))
+    separator = dialect.separator + " " * dialect.spaced
+    return separator.join(_cell(text, dialect) for text in cells)
 
 
 def rewrite_csv(

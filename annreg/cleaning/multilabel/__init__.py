@@ -1,0 +1,1 @@
+"""Missing and extra labels, where a row may have several."""

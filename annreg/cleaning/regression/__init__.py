@@ -1,0 +1,1 @@
+"""Gross errors in numeric targets."""
