@@ -1,142 +1,43 @@
 """Every feature beside its fastest peer or a stated baseline: python -m benchmarks.everywhere
 
 The data is synthetic, and annreg was not tuned on it. Name tables to run only those.
+A feature yields its name, the data, annreg's function, and the peer's name and function.
 """
 
 import pickle
-import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import faiss
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 
 import annreg
+from annreg.files.corrected import write_corrected
 from annreg.files.dataset import read_data
 from annreg.files.roles import Columns
 from annreg.files.source import TextOptions
-from benchmarks import rivals
+from annreg.runtime.workspace import Workspace, parse_memory
+from benchmarks import rivals, task_rivals
+from benchmarks.interfaces import interfaces
 from benchmarks.measuring import (
-    errors,
+    best_of,
     print_header,
     print_row,
     reference_posterior,
-    timed,
     truncated_posterior,
     warm_up,
 )
-from benchmarks.synthetic import clusters, manifold, spoil
+from benchmarks.shapes import sums
+from benchmarks.synthetic import labels_of_each_task, manifold, shape, spoil
 
-SAMPLE = 1000
-
-
-def best_of(function, *arguments, **options):
-    """Short runs are repeated, since one of them is mostly noise."""
-    runs = [timed(function, *arguments, **options)]
-    while sum(seconds for seconds, _ in runs) < 1 and len(runs) < 5:
-        runs.append(timed(function, *arguments, **options))
-    return min(runs, key=lambda run: run[0])
-
-
-def shape(X, y):
-    return f"{len(X):,} × {X.shape[1]:,}, {len(np.unique(y)):,} classes"
-
-
-def compare(feature, data, ours, peer, theirs):
-    print_row(feature, data, f"{ours:.3g}", peer, f"{theirs:.3g}", f"{theirs / ours:.2g}×")
-
-
-def searches(X):
-    """Build time, name and search function of the neighbour libraries that suit X."""
-    if X.shape[1] <= 8:
-        seconds, tree = timed(KDTree, X)
-
-        def search(queries, k):
-            distances, found = tree.query(queries, k, workers=-1)
-            return distances**2, found
-
-        yield seconds, "k-d tree", search
-        return
-    d = X.shape[1]
-    index = faiss.index_factory(d, f"IVF{int(len(X) ** 0.5)},PQ{d // 2}x4fs,RFlat")
-    seconds = timed(index.train, X[:: max(1, len(X) // 20_000)].copy())[0] + timed(index.add, X)[0]
-    for nprobe in (8, 32, 128):
-        faiss.extract_index_ivf(index).nprobe = nprobe
-        yield seconds, f"FAISS fast-scan, nprobe {nprobe}", index.search
-
-
-def fastest_peer(X, y, sigma, rows):
-    """The quickest pipeline with a mean error of 0.02, timed on ``rows`` and scaled to all."""
-    seconds, exact = timed(reference_posterior, X, y, rows, sigma)
-    best = seconds * len(X) / len(rows), "NumPy, exact"
-    for build, name, search in searches(X) if len(X) > 5000 else ():
-        for k in (32, 128, 512, 2048):
-            seconds, (squares, found) = timed(search, X[rows], k + 1)
-            summing, proba = timed(truncated_posterior, y, found, squares, rows, sigma)
-            if (total := build + (seconds + summing) * len(X) / len(rows)) > best[0]:
-                break
-            if errors(proba, exact)[0] <= 0.02:
-                best = total, f"{name}, k {k}"
-    return best, exact
-
-
-def shapes():
-    yield "", *manifold(500, 64, 2)
-    yield "", *manifold(5000, 1536, 10)
-    yield "", *manifold(20_000, 128, 20)
-    X, y = manifold(50_000, 384, 50)
-    yield ", sorted by class", X[np.argsort(y)], np.sort(y)
-    yield "", *manifold(30_000, 1536, 10)
-    yield "", *clusters(40_000, 64, 20_000)
-    yield ", no structure", *clusters(50_000, 64, 10, separation=0)
-    X, y = manifold(1000, 64, 10)
-    yield ", 100 copies of each", np.tile(X, (100, 1)), np.tile(y, 100)
-    X, y = manifold(100_000, 64, 10)
-    yield (
-        ", one giant cluster",
-        X * np.where(np.arange(len(X)) % 10, 0.05, 1)[:, None].astype("f"),
-        y,
-    )
-    yield "", *clusters(30_000, 2, 5, separation=2)
-    yield "", *clusters(1_000_000, 2, 5, separation=2)
-    yield "", *clusters(200_000, 8, 20)
-
-
-def sums():
-    print_header(
-        "data",
-        "auto: seconds, mean error",
-        "exact",
-        "approx",
-        "auto ÷ better",
-        "fastest peer within 0.02",
-        "seconds",
-        "speed-up",
-    )
-    for note, X, truth in shapes():
-        y = spoil(truth, 0.05) if "copies" not in note else truth
-        y = np.unique(y, return_inverse=True)[1]
-        sigma = annreg.KernelClassifier(method="exact").fit(X, y).sigma_
-        rows = np.random.default_rng(0).choice(len(X), min(len(X), SAMPLE), replace=False)
-        (peer_seconds, peer), exact = fastest_peer(X, y, sigma, rows)
-        auto, post = best_of(annreg.loo_posterior, X, y, sigma=sigma)
-        error = np.abs(post.sparse_proba()[rows].toarray() - exact).sum(axis=1).mean() / 2
-        # The other method is timed too, unless exact sums would obviously take far longer.
-        forced = {"exact": np.inf, "approx": np.inf, post.method: auto}
-        for method in ("exact", "approx") if len(X) <= 50_000 else ():
-            if method == "exact" or post.method == "exact":
-                forced[method] = best_of(annreg.loo_posterior, X, y, sigma=sigma, method=method)[0]
-        print_row(
-            shape(X, y) + note, f"{auto:.3g}, {error:.3f}",
-            *(f"{seconds:.3g}".replace("inf", "") for seconds in forced.values()),
-            f"{auto / min(forced.values()):.2f}",
-            peer, f"{peer_seconds:.3g}", f"{peer_seconds / auto:.2g}×",
-        )  # fmt: skip
+SMALL_AND_LARGE = (2000, 64, 10), (50_000, 128, 10)
+SIGMA, ROUND_ROWS, N_TEXTS = 5, 50, 2000
+ONE_STRENGTH = (10,)  # The peers' quickest form, without choosing among several.
 
 
 def bare_products(X):
@@ -146,146 +47,209 @@ def bare_products(X):
             np.matmul(X[a : a + 2000], X[b : b + 2000].T, out=out)
 
 
-def faiss_knn(X, y, sigma, description):
+def faiss_knn(X, y, description):
     index = faiss.index_factory(X.shape[1], description)
     index.train(X)
     index.add(X)
     if description != "Flat":
         index.nprobe = 16
     squares, found = index.search(X, 33)
-    return truncated_posterior(y, found, squares, np.arange(len(X)), sigma)
+    return truncated_posterior(y, found, squares, np.arange(len(X)), SIGMA)
 
 
-def engine_features():
+def engines():
     X, y = manifold(40_000, 384, 45)
-    ours = min(timed(annreg.loo_posterior, X, y, method="exact")[0] for _ in range(2))
-    bare = min(timed(bare_products, X)[0] for _ in range(2))
-    compare("exact, sigma included", shape(X, y), ours, "floor: bare upper-triangle products", bare)
-    for n_rows, index in ((5000, "Flat"), (50_000, "IVF256,Flat")):
+    ours = partial(annreg.loo_posterior, X, y, method="exact")
+    peer = "floor: bare upper-triangle products", partial(bare_products, X)
+    yield "exact, sigma included", shape(X, y), ours, *peer
+    for n_rows, index in (5000, "Flat"), (50_000, "IVF256,Flat"):
         X, y = manifold(n_rows, 128, 10)
-        ours = best_of(annreg.loo_posterior, X, y, sigma=5, index=index)[0]
-        compare(
-            "knn, check included",
-            shape(X, y),
-            ours,
-            f"FAISS {index}, unchecked",
-            best_of(faiss_knn, X, y, 5, index)[0],
-        )
+        ours = partial(annreg.loo_posterior, X, y, sigma=SIGMA, index=index)
+        peer = f"FAISS {index}, unchecked", partial(faiss_knn, X, y, index)
+        yield "knn, check included", shape(X, y), ours, *peer
     X, y = manifold(20_000, 128, 10)
-    ours = best_of(annreg.KernelClassifier(metric="auto", method="exact").fit, X, y)[0]
+    ours = partial(annreg.KernelClassifier(metric="auto", method="exact").fit, X, y)
     search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [5, 20, 80]}, cv=3)
-    compare(
-        "choosing sigma and metric",
-        shape(X, y),
-        ours,
-        "scikit-learn grid search over 3 k",
-        best_of(search.fit, X, y)[0],
-    )
-    ours = best_of(annreg.loo_posterior, X, y, sigma=5, groups=np.arange(len(y)) // 4)[0]
-    plain = best_of(reference_posterior, X, y, np.arange(len(y)), 5)[0]
-    compare("groups", shape(X, y), ours, "NumPy exact, without groups", plain)
+    peer = "scikit-learn grid search over 3 k", partial(search.fit, X, y)
+    yield "choosing sigma and metric", shape(X, y), ours, *peer
+    rows = np.arange(len(y))
+    ours = partial(annreg.loo_posterior, X, y, sigma=SIGMA, groups=rows // 4)
+    peer = "NumPy exact, without groups", partial(reference_posterior, X, y, rows, SIGMA)
+    yield "groups", shape(X, y), ours, *peer
 
 
-def estimator_features():
-    for n_rows, n_features in ((500, 64), (20_000, 384), (80_000, 128), (100_000, 2)):
+def fit_and_predict(model, X, y, new):
+    return model.fit(X, y).predict_proba(new)
+
+
+def neighbour_vote():
+    return KNeighborsClassifier(32, n_jobs=-1)
+
+
+def classifying():
+    for n_rows, n_features in (500, 64), (20_000, 384), (80_000, 128), (100_000, 2):
         X, y = manifold(n_rows + n_rows // 4, n_features, 10)
-        train, new = (X[:n_rows], y[:n_rows]), X[n_rows:]
-        ours, theirs = (
-            best_of(lambda model=model, train=train, new=new: model.fit(*train).predict_proba(new))[
-                0
-            ]
-            for model in (annreg.KernelClassifier(), KNeighborsClassifier(32, n_jobs=-1))
-        )
-        compare(
-            "fit, predict a quarter as many",
-            shape(*train),
-            ours,
-            "scikit-learn, 32 neighbours",
-            theirs,
-        )
-    for n_rows, n_features, n_classes in (
-        (500, 64, 2),
-        (5000, 1536, 10),
-        (30_000, 384, 50),
-        (50_000, 2, 5),
-    ):
-        X, truth = manifold(n_rows, n_features, n_classes)
+        data = X[:n_rows], y[:n_rows], X[n_rows:]
+        ours = partial(fit_and_predict, annreg.KernelClassifier(), *data)
+        peer = "scikit-learn, 32 neighbours", partial(fit_and_predict, neighbour_vote(), *data)
+        yield "fit, predict a quarter as many", shape(*data[:2]), ours, *peer
+
+
+def cleaning():
+    for size in (500, 64, 2), (5000, 1536, 10), (30_000, 384, 50), (50_000, 2, 5):
+        X, truth = manifold(*size)
         y = spoil(truth, 0.1)
-        ours = best_of(annreg.find_label_issues, X, y)[0]
-        compare(
-            "cleaning",
-            shape(X, y),
-            ours,
-            "cleanlab Datalab",
-            best_of(rivals.cleanlab_datalab, X, y)[0],
-        )
-        if n_features in (64, 384):
-            ours = best_of(annreg.LabelCleaner().fit_resample, X, y)[0]
-            compare(
-                "resampling",
-                shape(X, y),
-                ours,
-                "edited NN, 3 neighbours",
-                best_of(rivals.edited_neighbours, X, y)[0],
-            )
+        peer = "cleanlab Datalab", partial(rivals.cleanlab_datalab, X, y)
+        yield "cleaning", shape(X, y), partial(annreg.find_label_issues, X, y), *peer
+        if X.shape[1] in (64, 384):
+            peer = "edited NN, 3 neighbours", partial(rivals.edited_neighbours, X, y)
+            ours = partial(annreg.LabelCleaner().fit_resample, X, y)
+            yield "resampling", shape(X, y), ours, *peer
 
 
-def file_features(folder):
-    X, truth = manifold(100_000, 64, 10)
-    y, data = spoil(truth, 0.1), shape(X, truth)
-    pd.DataFrame({"embedding": list(X), "label": y}).to_parquet(folder / "data.parquet")
-    pd.DataFrame(X).assign(label=y).to_csv(folder / "data.csv", index=False)
-    readers = {
-        "data.parquet": lambda path: np.stack(pd.read_parquet(path)["embedding"]),
-        "data.csv": lambda path: pd.read_csv(path).to_numpy(),
+def other_tasks():
+    peers = {
+        "annotators": partial(task_rivals.majority_and_crowdlab, strengths=ONE_STRENGTH),
+        "multilabel": partial(task_rivals.multilabel_suspicion, strengths=ONE_STRENGTH),
+        "regression": task_rivals.regression_suspicions,
     }
-    for name, reader in readers.items():
-        compare(
-            f"reading {name}",
+    for size in SMALL_AND_LARGE:
+        X, truth = manifold(*size)
+        labels = labels_of_each_task(X, truth)
+        for task, peer in peers.items():
+            ours = partial(annreg.find_label_issues, X, labels[task], task=task)
+            theirs = partial(peer, X, labels[task])
+            yield task, shape(X, truth), ours, "cleanlab on a five-fold linear model", theirs
+
+
+def follow_ups(X, y, truth, n_new):
+    """What is asked of a result, which both sides already have."""
+    from cleanlab.dataset import find_overlapping_classes
+
+    (X, new), (y, new_y) = np.split(X, [-n_new]), np.split(y, [-n_new])
+    found, logistic = annreg.find_label_issues(X, y), rivals.FoldedLogistic(X, y, *ONE_STRENGTH)
+    rows, data = found.to_review(ROUND_ROWS), shape(X, y)
+    reviewed, source = y.copy(), np.arange(len(y)) % 100
+    reviewed[rows] = truth[rows]
+
+    def our_round():
+        found.with_reviews(rows, truth[rows]).to_review(ROUND_ROWS)
+
+    def their_round():
+        logistic.fit(reviewed)
+        rivals.relabelled_by_cleanlab(reviewed, logistic.proba)
+
+    def their_check():
+        rivals.relabelled_by_cleanlab(new_y, fit_and_predict(neighbour_vote(), X, y, new))
+
+    def our_overlaps():
+        vars(found.posterior).pop("audit", None)  # It keeps its answers.
+        found.overlapping_classes()
+
+    yield (
+        "a round of reviews",
+        data,
+        our_round,
+        "cleanlab, refitting from its last weights",
+        their_round,
+    )
+    peer = "cleanlab on a vote of 32 neighbours", their_check
+    yield "`check` of a tenth as many", data, partial(found.check, new, new_y), *peer
+    peer = "cleanlab", partial(find_overlapping_classes, labels=y, pred_probs=logistic.proba)
+    yield "`overlapping_classes`", data, our_overlaps, *peer
+    peer = "pandas `groupby`", lambda: pd.Series(found.error_probability).groupby(source).mean()
+    yield "`by`", data, partial(found.by, source), *peer
+
+
+def results():
+    for n_rows, *rest in SMALL_AND_LARGE:
+        X, truth = manifold(n_rows + n_rows // 10, *rest)
+        yield from follow_ups(X, spoil(truth, 0.1), truth, n_rows // 10)
+
+
+def embedding():
+    from sentence_transformers import SentenceTransformer
+
+    rng, words = np.random.default_rng(0), np.array(__doc__.split())
+    texts = [" ".join(rng.choice(words, rng.integers(3, 15))) for _ in range(N_TEXTS)]
+
+    def encode():
+        SentenceTransformer(annreg.defaults.TEXT_MODEL).encode(texts)
+
+    data, peer = f"{N_TEXTS:,} texts", ("sentence-transformers", encode)
+    with tempfile.TemporaryDirectory() as cache:
+        annreg.embed(texts, cache=cache)
+        yield "`embed`", data, partial(annreg.embed, texts, cache=False), *peer
+        yield "`embed`, again", data, partial(annreg.embed, texts, cache=cache), *peer
+
+
+def read(path):
+    workspace = Workspace(parse_memory(None), None)
+    return read_data(path, None, Columns(), TextOptions(), workspace, embed=None)
+
+
+def tables(folder, X, y):
+    import datasets
+
+    found, data = annreg.find_label_issues(X, y), shape(X, y)
+    wide = pd.DataFrame(X).assign(label=y)
+    table = pd.DataFrame({"embedding": list(X), "label": y})
+    as_lines = {"orient": "records", "lines": True}
+    formats = {  # What pandas reads each with, and writes it with.
+        "csv": (pd.read_csv, partial(wide.to_csv, index=False)),
+        "jsonl": (partial(pd.read_json, **as_lines), partial(table.to_json, **as_lines)),
+        "parquet": (pd.read_parquet, table.to_parquet),
+        "feather": (pd.read_feather, table.to_feather),
+    }
+
+    def matrix(reader, path):
+        frame = reader(path)
+        return np.stack(frame.embedding) if "embedding" in frame else frame.to_numpy()
+
+    for suffix, (reader, writer) in formats.items():
+        writer(path := folder / f"data.{suffix}")
+        yield (
+            f"reading {suffix}",
             data,
-            best_of(read_data, folder / name, None, Columns(), TextOptions())[0],
+            partial(read, path),
             "pandas",
-            best_of(reader, folder / name)[0],
+            partial(matrix, reader, path),
         )
-    call, found = timed(annreg.find_label_issues, X, y)
-    command = [
-        sys.executable,
-        "-m",
-        "annreg",
-        "clean",
-        folder / "data.parquet",
-        "-o",
-        folder / "out.csv",
-    ]
-    compare(
-        "`annreg clean`",
-        data,
-        timed(subprocess.check_output, command)[0],
-        "floor: the Python call",
-        call,
-    )
+        out = folder / f"out.{suffix}"
+        ours = partial(write_corrected, found, read(path), out, reviewed_only=False)
+        yield f"writing corrected {suffix}", data, ours, "pandas", partial(writer, out)
+
+    def their_matrix():
+        return datasets.load_from_disk(saved).with_format("numpy")[:]["embedding"]
+
+    datasets.disable_progress_bars()
+    datasets.Dataset.from_pandas(table).save_to_disk(saved := folder / "saved")
+    yield "reading a Hugging Face folder", data, partial(read, saved), "datasets", their_matrix
+
     top = found.to_frame().nlargest(3000, "error_probability")
-    compare(
-        "report",
-        data,
-        best_of(found.report, folder / "report.html")[0],
-        "pandas `to_html` of as many rows",
-        best_of(top.to_html)[0],
-    )
-    pickled = best_of(lambda: (folder / "pickled").write_bytes(pickle.dumps(found)))[0]
-    compare("saving", data, best_of(found.save, folder / "saved")[0], "pickle", pickled)
+    peer = "pandas `to_html` of as many rows", top.to_html
+    yield "report", data, partial(found.report, folder / "report.html"), *peer
+    peer = "pickle", lambda: (folder / "pickled").write_bytes(pickle.dumps(found))
+    yield "saving", data, partial(found.save, folder / "found"), *peer
 
 
-def features():
-    print_header("feature", "data", "seconds", "beside", "seconds", "speed-up")
-    engine_features()
-    estimator_features()
+def files():
+    X, truth = manifold(100_000, 64, 10)
     with tempfile.TemporaryDirectory() as folder:
-        file_features(Path(folder))
+        yield from tables(Path(folder), X, spoil(truth, 0.1))
+
+
+def print_comparisons(feature):
+    print_header(feature.__name__, "data", "seconds", "beside", "seconds", "speed-up")
+    for name, data, ours, peer, theirs in feature():
+        own, other = best_of(ours)[0], best_of(theirs)[0]
+        print_row(name, data, f"{own:.3g}", peer, f"{other:.3g}", f"{other / own:.2g}×")
 
 
 if __name__ == "__main__":
+    features = engines, classifying, cleaning, other_tasks, results, embedding, files
+    parts = {each.__name__: partial(print_comparisons, each) for each in features}
+    parts = {"sums": sums, **parts, "interfaces": interfaces}
     warm_up()
-    for table in (sums, features):
-        if table.__name__ in sys.argv or len(sys.argv) == 1:
-            table()
+    for name in sys.argv[1:] or parts:
+        parts[name]()

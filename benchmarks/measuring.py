@@ -21,6 +21,14 @@ def timed(function, *arguments, **options):
     return time.perf_counter() - start, result
 
 
+def best_of(function, *arguments, **options):
+    """Short runs are repeated, since one of them is mostly noise."""
+    runs = [timed(function, *arguments, **options)]
+    while sum(seconds for seconds, _ in runs) < 1 and len(runs) < 5:
+        runs.append(timed(function, *arguments, **options))
+    return min(runs, key=lambda run: run[0])
+
+
 def isolated(function, *arguments, faiss_peer=False):
     """Run in a fresh process, with the BLAS kernels that suit the contender best."""
     from numpy._core._multiarray_umath import __cpu_features__ as features

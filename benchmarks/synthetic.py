@@ -21,11 +21,30 @@ def manifold(n_rows, n_features, n_classes, seed=0):
     return X, y
 
 
+def shape(X, y):
+    return f"{len(X):,} × {X.shape[1]:,}, {len(np.unique(y)):,} classes"
+
+
 def spoil(y, rate, seed=1):
     """Move a share of the labels to any other class."""
     rng, n_classes = np.random.default_rng(seed), y.max() + 1
     moved = (y + rng.integers(1, n_classes, len(y))) % n_classes
     return np.where(rng.random(len(y)) < rate, moved, y)
+
+
+def labels_of_each_task(X, truth):
+    """With some wrong ones."""
+    rng, classes = np.random.default_rng(0), np.arange(truth.max() + 1)
+    noisy = spoil(truth, 0.1)
+    votes = np.column_stack([spoil(truth, 0.3, seed) for seed in range(5)]).astype(float)
+    votes[:, 1:][rng.random((len(X), 4)) < 0.5] = np.nan
+    values = X[:, 0] + X[:, 1] ** 2 + 0.1 * rng.normal(size=len(X))
+    return {
+        "classes": noisy,
+        "annotators": votes,
+        "multilabel": 1 * np.column_stack([noisy[:, None] == classes, X[:, :3] > 0.5]),
+        "regression": values + 3 * (noisy != truth),
+    }
 
 
 def clean_but_hard(seed=0):

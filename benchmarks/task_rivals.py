@@ -13,14 +13,14 @@ FOLDS = KFold(5, shuffle=True, random_state=0)
 STRENGTHS = 1, 10, 100  # for rows of unit length; the one that best predicts the labels is taken
 
 
-def _best_probabilities(make_model, X, y, loss):
+def _best_probabilities(make_model, X, y, loss, strengths):
     X = X - X.mean(axis=0)
     X = X / np.sqrt(np.mean(np.sum(X**2, axis=1)))
     # NumPy's and SciPy's threads would take turns on every small step.
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         trials = [
             cross_val_predict(make_model(each), X, y, cv=FOLDS, method="predict_proba")
-            for each in STRENGTHS
+            for each in strengths
         ]
     return min(trials, key=loss)
 
@@ -29,7 +29,7 @@ def _logistic(strength):
     return LogisticRegression(C=strength, max_iter=300)
 
 
-def majority_and_crowdlab(X, votes):
+def majority_and_crowdlab(X, votes, strengths=STRENGTHS):
     from cleanlab import multiannotator
 
     frame = pd.DataFrame(votes)
@@ -39,7 +39,7 @@ def majority_and_crowdlab(X, votes):
         def loss(proba):
             return -np.log(proba[np.arange(len(X)), majority] + 1e-9).sum()
 
-        proba = _best_probabilities(_logistic, X, majority, loss)
+        proba = _best_probabilities(_logistic, X, majority, loss, strengths)
         found = multiannotator.get_label_quality_multiannotator(frame, proba, verbose=False)
     quality = found["label_quality"]
     return (
@@ -49,13 +49,15 @@ def majority_and_crowdlab(X, votes):
     )
 
 
-def multilabel_suspicion(X, marks):
+def multilabel_suspicion(X, marks, strengths=STRENGTHS):
     from cleanlab.multilabel_classification import get_label_quality_scores
 
     def loss(proba):
         return -np.log(np.where(marks, proba, 1 - proba) + 1e-9).sum()
 
-    proba = _best_probabilities(lambda each: OneVsRestClassifier(_logistic(each)), X, marks, loss)
+    proba = _best_probabilities(
+        lambda each: OneVsRestClassifier(_logistic(each)), X, marks, loss, strengths
+    )
     return 1 - get_label_quality_scores([np.flatnonzero(row).tolist() for row in marks], proba)
 
 
