@@ -114,7 +114,8 @@ def test_answers_name_rows_by_the_index_of_x():
 
 
 def test_label_sets_are_mended_and_each_label_has_a_probability():
-    found, _, marks, truth = result("multilabel")
+    X, marks, truth = tagged(2000)  # On a few hundred rows, the fitted rates vary widely.
+    found = find_label_issues(X, marks, task="multilabel")
     assert found.labels.dtype == marks.dtype
     assert is_wrong(found.labels, truth).sum() < 0.6 * is_wrong(marks, truth).sum()
     missing, extra = found.missing_probability.toarray(), found.extra_probability.toarray()

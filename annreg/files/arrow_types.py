@@ -3,7 +3,9 @@
 from enum import Enum, auto
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from annreg.inputs.arrow_vectors import is_list_type, storage_type
 
@@ -34,6 +36,12 @@ def decoded(column: Any) -> Any:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     return column.cast(WITHOUT_VIEWS[column.type]) if column.type in WITHOUT_VIEWS else column
+
+
+def without_text(column: Any, text: str) -> Any:
+    """With nulls in its place. In Arrow 22 and earlier, ``if_else`` garbles a sliced column."""
+    is_match = pc.equal(column, text).fill_null(False).to_numpy(zero_copy_only=False)
+    return column.take(pa.array(np.arange(len(column)), mask=is_match))
 
 
 def _spelled_by_python(column: Any) -> pa.Array:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from annreg.files import names
-from annreg.files.arrow_types import Kind, as_text, comparable, is_text
+from annreg.files.arrow_types import Kind, as_text, comparable, is_text, without_text
 from annreg.files.source import Source
 from annreg.inputs.arrow_vectors import is_list_type
 from annreg.inputs.messages import listing
@@ -102,7 +102,7 @@ def as_labels(column: Any) -> Any:
     column = comparable(column)
     if column.type == pa.float16():  # Arrow cannot compare these.
         column = pa.array(np.asarray(column).astype(np.float32), from_pandas=True)
-    return pc.if_else(pc.equal(column, ""), None, column) if is_text(column) else column
+    return without_text(column, "") if is_text(column) else column
 
 
 def lookalike_warnings(labels: list[str]) -> list[str]:

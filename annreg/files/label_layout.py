@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from annreg.files import label_choice
-from annreg.files.arrow_types import Kind, as_text, comparable, is_text
+from annreg.files.arrow_types import Kind, as_text, comparable, is_text, without_text
 from annreg.files.label_cells import CellStyle
 from annreg.files.source import Source
 from annreg.files.text_numbers import kind_of_cells, parse_numbers, typed
@@ -104,9 +104,7 @@ def of_one_column(column: Any, name: str, task: str, unlabelled: str | None) -> 
         return LabelLayout(recognise_task(y) if task == "auto" else task, y, [name])
     if is_text(column) and (of_lists := _of_text_lists(column, name, task)):
         return of_lists
-    filled = column
-    if is_text(column) and unlabelled:
-        filled = pc.if_else(pc.equal(column, unlabelled), None, column)
+    filled = without_text(column, unlabelled) if is_text(column) and unlabelled else column
     if task == "auto":
         is_numeric = not is_text(filled) or _spells_numbers(filled)
         task = recognise_task(_as_typed(filled, name)) if is_numeric else "classes"

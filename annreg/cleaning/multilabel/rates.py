@@ -44,7 +44,7 @@ def _bounds(surest: list[np.ndarray], is_contrary: np.ndarray, n_choices: np.nda
     is_floor = counts[1] >= MIN_SUREST_CONTRARY and low[-1] <= high[1]
     if is_floor and counts[-1] < MAX_CONTRARY * surest[-1].sum():
         return Bounds(low[-1], high[-1])
-    return Bounds(0, np.min((counts + 1) / exposure))
+    return Bounds(0, high.min())
 
 
 def rate_bounds(
