@@ -111,7 +111,7 @@ def other_tasks():
     peers = {
         "annotators": partial(task_rivals.majority_and_crowdlab, strengths=ONE_STRENGTH),
         "multilabel": partial(task_rivals.multilabel_suspicion, strengths=ONE_STRENGTH),
-        "regression": task_rivals.regression_suspicions,
+        "regression": partial(task_rivals.regression_suspicions, methods=["residual"]),
     }
     for size in SMALL_AND_LARGE:
         X, truth = manifold(*size)
@@ -243,7 +243,9 @@ def print_comparisons(feature):
     print_header(feature.__name__, "data", "seconds", "beside", "seconds", "speed-up")
     for name, data, ours, peer, theirs in feature():
         own, other = best_of(ours)[0], best_of(theirs)[0]
-        print_row(name, data, f"{own:.3g}", peer, f"{other:.3g}", f"{other / own:.2g}×")
+        print_row(
+            name, data, f"{own:.3g}", peer, f"{other:.3g}", f"{float(f'{other / own:.2g}'):g}×"
+        )
 
 
 if __name__ == "__main__":

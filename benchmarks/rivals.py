@@ -11,6 +11,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_limits
 
 STRENGTHS = (1, 10, 100)
 N_FOLDS = 5
@@ -49,7 +50,8 @@ class FoldedLogistic:
 
     def fit(self, y):
         self.proba = np.empty((len(y), y.max() + 1))
-        with silence():
+        # NumPy's and SciPy's threads would take turns on every small step.
+        with silence(), threadpool_limits(1):
             for model, (train, test) in zip(self.models, self.folds, strict=True):
                 self.proba[test] = model.fit(self.X[train], y[train]).predict_proba(self.X[test])
         self.proba /= self.proba.sum(axis=1, keepdims=True)

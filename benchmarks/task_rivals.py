@@ -61,10 +61,9 @@ def multilabel_suspicion(X, marks, strengths=STRENGTHS):
     return 1 - get_label_quality_scores([np.flatnonzero(row).tolist() for row in marks], proba)
 
 
-def regression_suspicions(X, y):
-    """By each of its two scores."""
+def regression_suspicions(X, y, methods=("outre", "residual")):
+    """By each of these scores."""
     from cleanlab.regression.rank import get_label_quality_scores
 
     predicted = cross_val_predict(RidgeCV(np.logspace(-3, 4, 15)), X, y, cv=FOLDS)
-    methods = "outre", "residual"
     return [1 - get_label_quality_scores(y, predicted, method=each) for each in methods]

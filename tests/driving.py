@@ -65,7 +65,7 @@ class Tab:
 
     def pick(self, key, text, *more_keys):
         self.press(key)
-        self.page.keyboard.type(text)
+        self.page.keyboard.insert_text(text)
         self.press(*more_keys, "Enter")
 
     def click(self, selector):

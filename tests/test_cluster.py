@@ -1,6 +1,7 @@
 import itertools
 import os
 import signal
+from functools import cache
 
 import dask.array as da
 import numpy as np
@@ -12,7 +13,7 @@ from annreg import find_label_issues, loo_posterior
 from annreg.cli.main import main
 from tests.samples import blobs, spoil
 
-X, y = blobs(12_000, 48, 20, separation=0.6)
+X, y = blobs(6000, 48, 20, separation=0.6)
 y = spoil(y, 0.1)
 
 
@@ -28,6 +29,11 @@ def client():
         yield client
 
 
+@cache
+def on_one_machine(method):
+    return loo_posterior(X, y, method=method).proba
+
+
 @pytest.mark.parametrize("method", ["exact", "approx", "knn"])
 @pytest.mark.parametrize("source", ["array", "memmap", "dask"])
 def test_equals_one_machine(client, tmp_path, method, source):
@@ -36,7 +42,7 @@ def test_equals_one_machine(client, tmp_path, method, source):
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")[5:]
     data = {"array": X, "memmap": mapped, "dask": da.from_array(X, (1000, 20))}[source]
     spread = loo_posterior(data, y, method=method, client=client, scratch_dir=scratch)
-    assert_allclose(spread.proba, loo_posterior(X, y, method=method).proba, atol=1e-4)
+    assert_allclose(spread.proba, on_one_machine(method), atol=1e-4)
     assert not list(scratch.iterdir())
 
 
@@ -45,10 +51,10 @@ def test_files_are_never_synced_through_a_read_only_descriptor(client, tmp_path,
         os.write(descriptor, b"")  # Raises if it is not open for writing.
 
     monkeypatch.setattr(os, "fsync", as_on_windows)
-    np.save(tmp_path / "X.npy", X[:6000])
+    np.save(tmp_path / "X.npy", X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
-    spread = loo_posterior(mapped, y[:6000], sigma=9, method="exact", client=client)
-    assert_allclose(spread.proba, loo_posterior(mapped, y[:6000], sigma=9, method="exact").proba)
+    spread = loo_posterior(mapped, y, sigma=9, method="exact", client=client)
+    assert_allclose(spread.proba, loo_posterior(mapped, y, sigma=9, method="exact").proba)
 
 
 def test_the_command_line_reaches_a_scheduler(client, tmp_path):

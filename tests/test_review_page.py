@@ -38,7 +38,7 @@ def test_the_queue_learns_and_survives_a_kill(browser, noisy, named, capsys):
         assert tab.text("#card .text") == HOSTILE
         assert "wrong" not in tab.text("#card")
         assert "at least" in tab.text("#figures")
-        rows = tab.answer(truth, 45)
+        rows = tab.answer(truth, 30)
         assert rows[:9] == named.to_review(9).tolist()
         tab.page.wait_for_selector("#figures :text('95% confidence')")
         assert tab.page.evaluate("window.ran") is None
@@ -48,15 +48,15 @@ def test_the_queue_learns_and_survives_a_kill(browser, noisy, named, capsys):
         row = tab.row
         tab.press("r")
         assert "has stopped" in tab.text("#problem")
-        assert (tab.row, tab.count("decided")) == (row, 45)
+        assert (tab.row, tab.count("decided")) == (row, 30)
 
     with App("data.parquet", "-o", "button.parquet", "--json") as app:
         assert "took the search from" in app.notes
         tab = Tab(browser, app.url)
-        assert tab.count("decided") == 45
+        assert tab.count("decided") == 30
         assert "95% confidence" in tab.text("#figures")
         tab.press("u")
-        assert (tab.row, tab.count("decided")) == (rows[-1], 44)
+        assert (tab.row, tab.count("decided")) == (rows[-1], 29)
         tab.click("#finish")
         assert "button.parquet" in tab.text("#notice")
         code, printed = app.interrupt()

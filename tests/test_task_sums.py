@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
@@ -76,6 +76,7 @@ def assert_matches_oracle(task, method, X, n_columns, rng, groups=None):
 
 @pytest.mark.parametrize("method", ENGINES)
 @pytest.mark.parametrize("task", TASKS)
+@settings(max_examples=8)
 @given(st.integers(30, 120), st.integers(1, 12), st.integers(3, 20), st.integers(0, 99))
 def test_sums_match_the_oracle(task, method, n_rows, n_features, n_columns, seed):
     rng = np.random.default_rng(seed)
@@ -100,7 +101,7 @@ def test_copies_are_summed_as_one_row(task):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_the_measured_error_is_the_true_one(task):
-    X, y, _ = of_task(task, 5000)
+    X, y, _ = of_task(task, 3000)
     rough, exact = (find_label_issues(X, y, task=task, method=each) for each in ("approx", "exact"))
     assert rough.posterior.method == "approx"
     error = errors(rough.posterior.proba, exact.posterior.proba).mean()

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from annreg.embedding.cache import cache_folder
 from annreg.embedding.vectors import Embedded, embed_items
 from annreg.files.dataset import Data, read_data
@@ -49,6 +51,7 @@ def _embed(arguments: Namespace, items: list[Any], is_image: bool) -> Embedded:
 
 
 def _read(arguments: Namespace, path: Path, labels: Path | None, columns: Columns) -> Data:
+    pa.set_cpu_count(Options(n_jobs=arguments.n_jobs).runner().n_threads)
     options, embed = _text_options(arguments), partial(_embed, arguments)
     data = read_data(path, labels, columns, options, _workspace(arguments), embed)
     if arguments.model and not data.usage.model:

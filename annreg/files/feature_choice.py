@@ -98,16 +98,21 @@ def _describes_rows(values: np.ndarray, codes: np.ndarray) -> bool:
 def without_bookkeeping(features: Features, source: Source, labels: Any) -> Features:
     """Of numeric columns taken by default, those whose values show them to be measurements."""
     X, codes = features.X, pc.index_in(labels, pc.unique(labels)).to_numpy()
-    kept = []
-    for place, name in enumerate(features.names):
-        values = X[:, place].astype(np.float64)
-        if len(gaps := np.flatnonzero(~np.isfinite(values))):
-            raise ValueError(
-                f"Column {name!r} of {source.path} is empty, NaN or infinite in {name_rows(gaps)}. "
-                "Fill it, or choose the features with --feature-columns."
-            )
-        if not _describes_rows(values, codes):
-            kept.append(place)
+    # Whole rows at a time, since reading a column of a large matrix is slow.
+    is_finite = np.isfinite(X.min(axis=0)) & np.isfinite(X.max(axis=0))
+    if not is_finite.all():
+        place = int(is_finite.argmin())
+        gaps = np.flatnonzero(~np.isfinite(X[:, place]))
+        raise ValueError(
+            f"Column {features.names[place]!r} of {source.path} is empty, NaN or infinite in "
+            f"{name_rows(gaps)}. Fill it, or choose the features with --feature-columns."
+        )
+    has_fractions = (X[:MIN_ROWS_TO_TELL] % 1).any(axis=0)
+    kept = [
+        place
+        for place in range(X.shape[1])
+        if has_fractions[place] or not _describes_rows(X[:, place].astype(np.float64), codes)
+    ]
     if not kept:
         raise _no_features(source)
     names = [features.names[place] for place in kept]

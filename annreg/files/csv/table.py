@@ -6,7 +6,9 @@ Every cell is read as text, so that labels stay as typed. Features become number
 import io
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
@@ -27,10 +29,13 @@ from annreg.files.tables import held, slices, table_source
 from annreg.files.text_files import open_text
 from annreg.files.text_numbers import VECTOR, kind_of_cells, parse_numbers, parse_vectors, typed
 from annreg.inputs.messages import listing
+from annreg.runtime.blocks import ceil_div
+from annreg.runtime.threads import in_order
 from annreg.runtime.workspace import Workspace
 
 CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 PIECE_CHARACTERS = 1 << 22  # Arrow parses this much at once, so the file is not held twice.
+MAX_BLOCKS = 4  # of a piece. Smaller ones would leave each column in too many chunks.
 TOTALS = ("total", "totals", "grand total", "sum")
 SHOWN_CHARACTERS = 40  # of a line, in a message
 
@@ -52,7 +57,7 @@ def _parse_if_plain(text: str, layout: Layout) -> pa.Table | None:
     if QUOTE in text or layout.dialect.spaced:
         return None
     try:
-        table = _parse(text, layout)
+        table = _parse(text, layout, min(pa.cpu_count(), MAX_BLOCKS))
     except pa.ArrowInvalid:
         return None
     first = table.column(0)
@@ -79,11 +84,12 @@ def _pieces(path: Path, file: TextIO, layout: Layout) -> Iterator[pa.Table]:
             yield _parse("\n".join([*kept, ""]), layout)
 
 
-def _parse(text: str, layout: Layout) -> pa.Table:
+def _parse(text: str, layout: Layout, n_blocks: int = 1) -> pa.Table:
+    """The blocks are parsed side by side. A line that is longer than one is an error."""
     names, content = [str(place) for place in range(len(layout.header))], text.encode()
     return pyarrow.csv.read_csv(
         pa.BufferReader(content),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content)),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=ceil_div(len(content), n_blocks)),
         pyarrow.csv.ParseOptions(
             delimiter=layout.dialect.separator, newlines_in_values=True, ignore_empty_lines=False
         ),
@@ -147,7 +153,13 @@ def csv_source(path: Path, options: TextOptions, workspace: Workspace) -> Source
         return parse_vectors(cells, name)
 
     def table_of(names: list[str], convert: Callable[[str], Any]) -> pa.Table:
-        parts = held((pa.table({name: convert(name)}) for name in names), workspace)
+        def one_column(name: str) -> pa.Table:
+            return pa.table({name: convert(name)})
+
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            parts = held(
+                in_order(partial(pool.submit, one_column), names, pa.cpu_count()), workspace
+            )
         return pa.table({name: part[name] for name, part in zip(names, parts, strict=True)})
 
     def numbers(names: list[str]) -> np.ndarray:
