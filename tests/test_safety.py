@@ -133,7 +133,7 @@ def test_rows_of_zeros_are_named_and_left_alone(noisy, found):
 def test_outlier_scores_are_those_of_the_final_neighbours():
     X, truth = blobs(3000, 48, 20, separation=0.6)
     found = find_label_issues(X, spoil(truth, 0.2), effort=annreg.Effort(60, 20))
-    isolation = found.posterior.distances[:, :14].mean(axis=1)
+    isolation = found.posterior.distances[:, :10].mean(axis=1)
     assert_allclose(found.outlier_score, isolation / (isolation + np.median(isolation)), atol=1e-5)
 
 

@@ -10,7 +10,7 @@ from annreg.runtime.blocks import strided_sample
 from annreg.runtime.jit import kernel
 
 NEAREST = 8  # A stray handful of rows is still isolated.
-SCORED_NEAREST = 14  # Users also want to see a dozen rows that are alike, but foreign.
+SCORED_NEAREST = 10  # More would favour foreign rows that are alike, and miss those that are alone.
 FENCE = 1.5  # Tukey's, in interquartile ranges beyond the upper quartile
 SMALLEST_ISOLATION = 1e-30  # Its logarithm is needed.
 SAMPLED_ROWS = 100_000  # Plenty for quantiles.

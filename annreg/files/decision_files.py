@@ -75,7 +75,8 @@ def _rows(table: _Table, data: Data, spelling: Spelling) -> tuple[str, list[int 
     id_name = table.find(data.names.get("id"), "id") if spelling.ids is not None else None
     if (name := table.find(ROW) or id_name or table.find("row")) is None:
         wanted = repr(data.names["id"]) if "id" in data.names else "'row', as the data has no ids"
-        raise ValueError(f"{table.path} needs a column {wanted}. It has {listing(table.names)}.")
+        present = listing(table.names) if len(table.names) > 1 else "only one column"
+        raise ValueError(f"{table.path} needs a column {wanted}. It has {present}.")
     everything = np.arange(spelling.n_rows)
     keys = spelled(spelling.ids if name == id_name else everything, everything)
     counts, row_of = Counter(keys), dict(zip(keys, everything.tolist(), strict=True))
