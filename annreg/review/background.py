@@ -1,7 +1,10 @@
 """Learning from the decisions in a thread of its own, so that the reviewer never waits."""
 
 import logging
+import os
+import sys
 import threading
+from contextlib import suppress
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
@@ -18,7 +21,15 @@ logger = logging.getLogger(__name__)
 
 # It learns after this many decisions, or as soon as the reviewer pauses for this many seconds.
 ROUND_ROWS, PAUSE = 10, 4.0
+NICENESS = 10  # The browser and the requests then get nine tenths of a core that they share.
 QUEUE_ROWS = 200  # More than anyone decides while a million rows are learnt.
+
+
+def _yield_to_the_page() -> None:
+    """On Linux, a priority is that of one thread, and of the threads that it starts."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.nice(NICENESS)
 
 
 class Snapshot(NamedTuple):
@@ -81,6 +92,7 @@ class BackgroundLearner(Generic[Found]):
         return Snapshot(Views(found, earlier), queue, overview(found, self._contents), n_learnt)
 
     def _run(self) -> None:
+        _yield_to_the_page()
         while True:
             is_paused = not self._changed.wait(PAUSE)
             self._changed.clear()
