@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import logging
+import os
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
@@ -68,6 +69,8 @@ def find_or_load(arguments: Namespace, data: Data, spelling: Spelling, stem: Pat
         ):
             outdated.unlink()
         found.save(path)
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())  # Or the first decision, which is synced, may wait for it.
     except OSError as error:
         logger.warning(f"warning: cannot keep the search in {path}: {error.strerror}")
     return found
