@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
@@ -153,13 +152,10 @@ def csv_source(path: Path, options: TextOptions, workspace: Workspace) -> Source
         return parse_vectors(cells, name)
 
     def table_of(names: list[str], convert: Callable[[str], Any]) -> pa.Table:
-        def one_column(name: str) -> pa.Table:
-            return pa.table({name: convert(name)})
-
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            parts = held(
-                in_order(partial(pool.submit, one_column), names, pa.cpu_count()), workspace
-            )
+            converted = in_order(lambda name: pool.submit(convert, name), names, pa.cpu_count())
+            pairs = zip(names, converted, strict=True)
+            parts = held((pa.table({name: values}) for name, values in pairs), workspace)
         return pa.table({name: part[name] for name, part in zip(names, parts, strict=True)})
 
     def numbers(names: list[str]) -> np.ndarray:
