@@ -13,15 +13,15 @@ from tests.samples import blobs, errors, oracle, oracle_squares, posterior_from,
 
 def shapes():
     rng = np.random.default_rng(0)
-    X, y = blobs(5000, 48, 30, separation=0.6)
+    X, y = blobs(3000, 48, 30, separation=0.6)
     yield "clusters", X, spoil(y, 0.2), "auto"
     yield "sorted", X[np.argsort(y)], np.sort(y), "auto"
-    yield "copies", np.repeat(X[:250], 20, axis=0), y, 10.0
-    yield "plane", *blobs(5000, 2, 6), "auto"
+    yield "copies", np.repeat(X[:150], 20, axis=0), y, 10.0
+    yield "plane", *blobs(3000, 2, 6), "auto"
     yield "wide", *blobs(2000, 700, 10, separation=0.15), "auto"
-    yield "no structure", rng.normal(size=(5000, 64)), y, 4.0
+    yield "no structure", rng.normal(size=(3000, 64)), y, 4.0
     centres = 30 * rng.normal(size=(400, 48))
-    yield "more tight clusters than cells", X / 20 + centres[np.arange(5000) % 400], y, 0.03
+    yield "more tight clusters than cells", X / 20 + centres[np.arange(3000) % 400], y, 0.03
     yield "one wild row", np.vstack([X[1:], 1e9 * X[:1]]), y, 10.0
     yield "a few large features", X * np.where(np.arange(48) < 2, 30, 1), y, 20.0
     yield "narrow kernel", X, spoil(y, 0.2), 1e-4

@@ -70,7 +70,7 @@ def test_survives_a_killed_worker(client, monkeypatch):
     count = itertools.count()
 
     def submit_and_kill(*arguments, **options):
-        if next(count) == 18:  # In the middle of the main pass.
+        if next(count) == 8:  # In the middle of the main pass.
             os.kill(victim, signal.SIGKILL)
         return submit(*arguments, **options)
 

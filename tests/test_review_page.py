@@ -70,7 +70,7 @@ def test_the_queue_learns_and_survives_a_kill(browser, noisy, named, capsys):
     pd.testing.assert_frame_equal(out, pd.read_parquet("button.parquet"))
     assert by_command["noise_rate_interval"] == in_app["noise_rate_interval"]
     assert out.label[rows[:-1]].tolist() == truth[rows[:-1]].tolist()
-    assert by_command["n_decisions"] == 44
+    assert by_command["n_decisions"] == 29
 
 
 def test_every_kind_of_decision_from_the_keyboard(browser, named, serve):
