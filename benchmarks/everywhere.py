@@ -29,6 +29,7 @@ from benchmarks.measuring import (
     print_header,
     print_row,
     reference_posterior,
+    rounded,
     truncated_posterior,
     warm_up,
 )
@@ -243,9 +244,7 @@ def print_comparisons(feature):
     print_header(feature.__name__, "data", "seconds", "beside", "seconds", "speed-up")
     for name, data, ours, peer, theirs in feature():
         own, other = best_of(ours)[0], best_of(theirs)[0]
-        print_row(
-            name, data, f"{own:.3g}", peer, f"{other:.3g}", f"{float(f'{other / own:.2g}'):g}×"
-        )
+        print_row(name, data, f"{own:.3g}", peer, f"{other:.3g}", f"{rounded(other / own, 2)}×")
 
 
 if __name__ == "__main__":

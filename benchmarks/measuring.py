@@ -111,6 +111,11 @@ def errors(proba, reference):
     return float(distance.mean()), float(np.quantile(distance, 0.99))
 
 
+def rounded(value, digits):
+    """To so many significant digits, without an exponent."""
+    return f"{float(f'{value:.{digits}g}'):,g}"
+
+
 def print_row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 

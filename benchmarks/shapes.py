@@ -11,6 +11,7 @@ from benchmarks.measuring import (
     print_header,
     print_row,
     reference_posterior,
+    rounded,
     timed,
     truncated_posterior,
 )
@@ -103,5 +104,5 @@ def sums():
             shape(X, y) + note, f"{auto:.3g}, {error:.3f}",
             *(f"{seconds:.3g}".replace("inf", "") for seconds in forced.values()),
             f"{auto / min(forced.values()):.2f}",
-            peer, f"{peer_seconds:.3g}", f"{peer_seconds / auto:.2g}×",
+            peer, rounded(peer_seconds, 3), f"{rounded(peer_seconds / auto, 2)}×",
         )  # fmt: skip
