@@ -269,14 +269,14 @@ VECTOR_COLUMNS = {
 def test_every_layout_of_vectors_is_read_in_pieces(layout, monkeypatch):
     monkeypatch.setattr(parquet, "PIECE_ROWS", 5)
     vectors = VECTOR_COLUMNS[layout]
+    table = pa.table({"e": pa.chunked_array([vectors[:5], vectors[5:]])})
+    for container in table, table["e"], table.to_pandas(types_mapper=pd.ArrowDtype):
+        assert_array_equal(as_matrix(container), X)
     try:
         path = save({"score": X[:, 0], "e": vectors, "label": LABELS}, "data.parquet")
     except pa.ArrowNotImplementedError:
         pytest.skip("this Arrow cannot write the layout")
     assert_usual(read(path))
-    table = pa.table({"e": pa.chunked_array([vectors[:5], vectors[5:]])})
-    for container in table, table["e"], table.to_pandas(types_mapper=pd.ArrowDtype):
-        assert_array_equal(as_matrix(container), X)
 
 
 def test_a_column_may_hold_more_values_than_one_arrow_array():

@@ -1,15 +1,23 @@
 """The fitted cleaning model, apart from the public result."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from annreg.audit.outliers import OutlierModel
 from annreg.cleaning.evidence import Classifiers, Queries
+from annreg.cleaning.findings import examine_classes
 from annreg.cleaning.folds import Folds
+from annreg.cleaning.score import Scorer
 from annreg.inputs.arguments import read_inputs
 from annreg.inputs.dataset import RowMetadata
+from annreg.inputs.labels import as_labels
 from annreg.inputs.options import Options
 from annreg.planning.plan import make_plan
+
+NO_ROWS = np.empty(0, int)
 
 
 @pytest.fixture
@@ -33,6 +41,24 @@ def test_a_rows_own_label_is_no_part_of_the_evidence_about_it(noisy, runner):
 
     y = noisy[1]
     assert_allclose(features(y), features(np.r_[(y[0] + 1) % 5, y[1:]]), atol=1e-4)
+
+
+def test_scores_rows_that_it_was_not_fitted_on(noisy, runner):
+    X, y, truth = noisy
+    engine = engine_for(X[:1000], y[:1000], runner)
+    findings = examine_classes(
+        engine, as_labels(y[:1000], 1000, None), np.zeros(1000, bool), NO_ROWS, None, 0.5, 0, runner
+    )
+    model = pickle.loads(pickle.dumps(findings.model))
+
+    new = engine.problem.data.new_points(X[1000:], y[1000:].astype(np.int32))
+    one_fold = Folds(np.zeros(500, np.int8), 10, np.zeros(500, bool))
+    queries = Queries.of(new, engine.predict(new, runner), one_fold)
+    outlier_z = OutlierModel.fit(findings.sums).z_scores(queries.sums)
+    verdicts = Scorer.prepare(model, queries, outlier_z, np.zeros(500, bool), NO_ROWS).score_all(
+        runner
+    )
+    assert np.mean((verdicts.error_probability > 0.5) == (y != truth)[1000:]) > 0.98
 
 
 def test_rows_that_exclude_each_other_share_a_fold():

@@ -32,7 +32,7 @@ def test_many_classes_keep_the_heaviest(monkeypatch, method):
 
 
 def test_thousands_of_classes_hold_nothing_dense(monkeypatch):
-    X, truth = blobs(40_000, 16, 4000, separation=3)
+    X, truth = blobs(40_000, 32, 4000)
     tracemalloc.start()
     found = find_label_issues(X, spoil(truth, 0.05), n_jobs=2)
     assert found.noise_matrix.nnz < 4000**2 / 20

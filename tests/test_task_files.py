@@ -270,6 +270,13 @@ def test_a_word_may_stand_for_no_number(task):
     assert Path("fixed.csv").read_text().splitlines()[1].endswith(",NA")
 
 
+def test_the_word_auto_is_no_gap_among_numbers(capsys):
+    _, X, y, _ = result("regression")
+    csv_of(X, target=["auto", *y[1:]]).to_csv("data.csv", index=False)
+    assert main(["clean", "data.csv", "--task", "regression"]) == 2
+    assert "'auto' in row 0" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     "arguments",
     [

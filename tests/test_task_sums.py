@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
@@ -76,7 +76,6 @@ def assert_matches_oracle(task, method, X, n_columns, rng, groups=None):
 
 @pytest.mark.parametrize("method", ENGINES)
 @pytest.mark.parametrize("task", TASKS)
-@settings(max_examples=8)
 @given(st.integers(30, 120), st.integers(1, 12), st.integers(3, 20), st.integers(0, 99))
 def test_sums_match_the_oracle(task, method, n_rows, n_features, n_columns, seed):
     rng = np.random.default_rng(seed)

@@ -51,7 +51,7 @@ def _embed(arguments: Namespace, items: list[Any], is_image: bool) -> Embedded:
 
 
 def _read(arguments: Namespace, path: Path, labels: Path | None, columns: Columns) -> Data:
-    pa.set_cpu_count(Options(n_jobs=arguments.n_jobs).runner().n_threads)
+    pa.set_cpu_count(Options(n_jobs=arguments.n_jobs).count_threads())
     options, embed = _text_options(arguments), partial(_embed, arguments)
     data = read_data(path, labels, columns, options, _workspace(arguments), embed)
     if arguments.model and not data.usage.model:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from annreg import defaults
 from annreg.files import label_choice
 from annreg.files.arrow_types import Kind, as_text, comparable, is_text, without_text
 from annreg.files.label_cells import CellStyle
@@ -104,7 +105,9 @@ def of_one_column(column: Any, name: str, task: str, unlabelled: str | None) -> 
         return LabelLayout(recognise_task(y) if task == "auto" else task, y, [name])
     if is_text(column) and (of_lists := _of_text_lists(column, name, task)):
         return of_lists
-    filled = without_text(column, unlabelled) if is_text(column) and unlabelled else column
+    filled = column
+    if is_text(column) and unlabelled and unlabelled != defaults.UNLABELLED:
+        filled = without_text(column, unlabelled)
     if task == "auto":
         is_numeric = not is_text(filled) or _spells_numbers(filled)
         task = recognise_task(_as_typed(filled, name)) if is_numeric else "classes"

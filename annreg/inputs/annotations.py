@@ -117,10 +117,10 @@ def _is_long(grid: Grid, n_rows: int) -> bool:
     if len(grid.values) != n_rows:
         return True
     # With one answer a row, only the row numbers in its first column show it.
-    rows, labels = (encode(grid.values[:, at])[0] for at in (0, 2))
+    rows = encode(grid.values[:, 0])[0]
     numbers = as_numbers(rows)
     counts_rows = numbers is not None and np.array_equal(np.sort(numbers), np.arange(len(rows)))
-    return counts_rows and len(rows) > n_rows / 2 > len(labels)
+    return counts_rows and len(rows) > n_rows / 2 > len(encode(grid.values[:, 2])[0])
 
 
 def _answers(y: Any, n_rows: int, index: Any) -> tuple[np.ndarray, ...]:

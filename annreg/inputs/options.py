@@ -110,11 +110,13 @@ class Options:
             n_jobs=self.n_jobs, memory_limit=self.memory_limit, scratch_dir=self.scratch_dir
         )
 
-    def runner(self) -> Runner:
-        n_threads = int(self.n_jobs or -1)
-        if n_threads < 0:
-            import joblib  # Its count honours container quotas and CPU affinity.
+    def count_threads(self) -> int:
+        if (n_jobs := int(self.n_jobs or -1)) > 0:
+            return n_jobs
+        import joblib  # Its count honours container quotas and CPU affinity.
 
-            n_threads = max(1, joblib.cpu_count() + 1 + n_threads)
+        return max(1, joblib.cpu_count() + 1 + n_jobs)
+
+    def runner(self) -> Runner:
         workspace = Workspace(parse_memory(self.memory_limit), self.scratch_dir)
-        return Runner(n_threads, workspace, self.progress, self.client)
+        return Runner(self.count_threads(), workspace, self.progress, self.client)
