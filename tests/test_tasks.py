@@ -190,12 +190,23 @@ def test_gross_errors_are_found_and_the_spread_follows_the_data():
         lambda signal, rng: rng.normal(size=len(signal)) * np.exp(signal),
         lambda signal, rng: rng.lognormal(signal / 2, 0.5),
         lambda signal, rng: rng.poisson(np.exp(signal / 2 - 1)),
+        lambda signal, rng: (signal + 0.3 * rng.normal(size=len(signal)) > 0) * 1.0,
         lambda signal, rng: rng.gamma(3, 1, len(signal)) * (rng.random(len(signal)) < 0.2),
         lambda signal, rng: np.clip(3 + signal + rng.normal(size=len(signal)), 1, 5).round(),
         lambda signal, rng: 1e9 + signal,
         lambda signal, rng: np.ones(len(signal)),
     ],
-    ids=["even", "varying", "prices", "counts", "mostly-zero", "ratings", "exact", "constant"],
+    ids=[
+        "even",
+        "varying",
+        "prices",
+        "counts",
+        "two",
+        "mostly-zero",
+        "ratings",
+        "exact",
+        "constant",
+    ],
 )
 def test_clean_targets_stay(draw):
     rng = np.random.default_rng(0)

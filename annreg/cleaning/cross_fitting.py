@@ -4,14 +4,14 @@ They are solved in closed form from sums over the folds, so ten fits cost about 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse
 
-from annreg.cleaning.features import RowFeatures
+from annreg.cleaning.features import FeatureMap, RowFeatures
 from annreg.cleaning.folds import Folds
 from annreg.inputs.dataset import Dataset
 from annreg.runtime.blocks import split_rows
@@ -58,6 +58,8 @@ class TrainingSample:
     fold: np.ndarray  # of each of these rows
     n_folds: int
     targets: np.ndarray | scipy.sparse.csr_array  # row × class
+    # By kind of classifier and fold. They do not depend on the targets, and take most of the time.
+    _grams: dict[tuple[type, int], np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def draw(
@@ -81,13 +83,14 @@ class TrainingSample:
 
     def cross_fit(
         self,
-        features_of: Callable[[np.ndarray], np.ndarray],
+        classifier: FeatureMap,
         solve: Callable[[Moments], LinearFit],
         runner: Runner,
+        basis: np.ndarray | None = None,
     ) -> list[LinearFit]:
-        """For each fold, the fit to all the other folds. ``features_of`` takes row numbers."""
-        folds = range(self.n_folds)
-        by_fold = list(runner.map(partial(self._moments, features_of), folds, "Fitting"))
+        """For each fold, the fit to all the other folds, on the features times any ``basis``."""
+        moments_of = partial(self._moments, classifier, basis)
+        by_fold = list(runner.map(moments_of, range(self.n_folds), "Fitting"))
         totals = [
             sum(part.astype(np.float64) for part in parts) for parts in zip(*by_fold, strict=True)
         ]
@@ -98,15 +101,27 @@ class TrainingSample:
 
         return list(runner.map(fit_without, by_fold))
 
-    def _moments(self, features_of: Callable[[np.ndarray], np.ndarray], fold: int) -> Moments:
-        n_features, members = features_of(self.rows[:1]).shape[1], np.flatnonzero(self.fold == fold)
-        gram, feature_sums = np.zeros((n_features, n_features)), np.zeros(n_features)
-        sums = np.zeros((self.targets.shape[1], n_features), np.float32)
+    def _moments(self, classifier: FeatureMap, basis: np.ndarray | None, fold: int) -> Moments:
+        def in_basis(values: np.ndarray) -> np.ndarray:
+            return values if basis is None else values @ basis
+
+        members, key = np.flatnonzero(self.fold == fold), (type(classifier), fold)
+        first_row = self.features.of(classifier, self.rows[:1])
+        is_gram_known, n_axes = key in self._grams, in_basis(first_row).shape[1]
+        gram = self._grams.setdefault(key, np.zeros((n_axes, n_axes)))
+        # A change of basis magnifies the rounding of the sums.
+        dtype = np.float32 if basis is None else np.float64
+        feature_sums = np.zeros(first_row.shape[1])
+        sums = np.zeros((self.targets.shape[1], first_row.shape[1]), dtype)
         for batch in split_rows(members, BLOCK_ROWS):
             root_weights = np.sqrt(self.weights[batch])
-            block = features_of(self.rows[batch]) * root_weights[:, None]
-            gram += block.T @ block
+            block = self.features.of(classifier, self.rows[batch]) * root_weights[:, None]
+            if not is_gram_known:
+                rotated = in_basis(block)
+                gram += rotated.T @ rotated
+            block = block.astype(dtype, copy=False)
             feature_sums += root_weights @ block
-            sums += (self.targets[batch].T * root_weights).astype(np.float32) @ block
+            sums += (self.targets[batch].T * root_weights).astype(dtype) @ block
         weights = self.weights[members].astype(np.float64)
-        return Moments(gram, sums, weights @ self.targets[members], feature_sums, weights.sum())
+        class_weights = weights @ self.targets[members]
+        return Moments(gram, in_basis(sums), class_weights, in_basis(feature_sums), weights.sum())

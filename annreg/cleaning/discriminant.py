@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -76,8 +75,7 @@ class Discriminant:
     def refit(
         self, training: TrainingSample, solve: Callable[[Moments], LinearFit], runner: Runner
     ) -> Self:
-        fits = training.cross_fit(partial(training.features.of, self), solve, runner)
-        return replace(self, fits=fits)
+        return replace(self, fits=training.cross_fit(self, solve, runner))
 
     def features(self, points: Points, rows: np.ndarray) -> np.ndarray:
         block = _with_lengths(points).take(rows)

@@ -82,13 +82,9 @@ class KernelRidge:
         return unfitted.refit(training, penalties, runner)
 
     def refit(self, training: TrainingSample, penalties: Sequence[float], runner: Runner) -> Self:
-        """To other targets or weights, on the same landmarks."""
+        """To other targets, on the same landmarks."""
         assert self.basis is not None
-        fits = training.cross_fit(
-            lambda rows: training.features.of(self, rows) @ self.basis,
-            partial(_solve, self.basis, penalties),
-            runner,
-        )
+        fits = training.cross_fit(self, partial(_solve, self.basis, penalties), runner, self.basis)
         return replace(self, fits=fits)
 
     def features(self, points: Points, rows: np.ndarray) -> np.ndarray:

@@ -116,6 +116,15 @@ def _without_excess_of_one_value(rows: np.ndarray, values: np.ndarray) -> np.nda
     return np.delete(rows, np.setdiff1d(commonest, kept))
 
 
+def _step_between(values: np.ndarray) -> float:
+    """From a typical row's value to the nearest other that occurs: 1 for counts."""
+    distinct, place = np.unique(values, return_inverse=True)
+    if len(distinct) == 1:
+        return 0
+    gaps = np.pad(np.diff(distinct), 1, constant_values=np.inf)
+    return float(np.median(np.minimum(gaps[:-1], gaps[1:])[place]))
+
+
 def _fit(
     values: np.ndarray,
     views: np.ndarray,
@@ -136,7 +145,9 @@ def _fit(
     stacked = np.column_stack(features)
     few = _without_excess_of_one_value(sample, values)
     few = few[strided_sample(len(few), SAMPLED_ROWS if is_final else ROUGH_ROWS)]
-    model = ResidualModel.fit(residuals[few], stacked[few], trusted[few])
+    model = ResidualModel.fit(
+        residuals[few], stacked[few], trusted[few], _step_between(values[sample])
+    )
     parts = (model.judge(residuals[rows], stacked[rows]) for rows in batches(len(values)))
     log_odds, spread = concatenated(parts)
     return _Fit(estimate, spread, np.where(trusted, -np.inf, log_odds), residuals)

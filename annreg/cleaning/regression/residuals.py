@@ -5,9 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import gammaln
+from scipy.special import expit, gammaln
 
 MIN_SPREAD = 0.01  # of the targets' own: a residual within a few of these is no gross error
+STEP_SPREAD = 0.4  # of the step between counts or ratings, or a rare 1 among zeros would be one
 MEDIAN_OF_NORMAL, MEAN_OF_NORMAL = 0.6745, 0.7979  # for the absolute value of a standard one
 MAX_FEATURE = 4.0  # standard deviations. The spread is not extrapolated further.
 WEIGHT_PENALTY = 10.0  # on each standardised feature of the spread, and on the skew
@@ -21,10 +22,13 @@ CLEAN_WRONG_TARGETS = 0.5  # in all, so that a glaring one can still be flagged
 DIFFERENCE, MIN_GAIN = 1e-6, 0.01  # for derivatives; and of log-likelihood, to go on
 
 
-def _log_student(values: np.ndarray, log_scale: np.ndarray, degrees: float) -> np.ndarray:
-    """The density of values that are in units of the scale."""
-    constant = gammaln((degrees + 1) / 2) - gammaln(degrees / 2) - np.log(np.pi * degrees) / 2
-    return constant - log_scale - (degrees + 1) / 2 * np.log1p(values**2 / degrees)
+def _log_student_peak(degrees: float) -> float:
+    return gammaln((degrees + 1) / 2) - gammaln(degrees / 2) - np.log(np.pi * degrees) / 2
+
+
+def _student_fall(values: np.ndarray, degrees: float) -> np.ndarray:
+    """The density is its peak over a power of this."""
+    return 1 + values**2 / degrees
 
 
 class Shape(NamedTuple):
@@ -38,17 +42,20 @@ class Shape(NamedTuple):
         """Two halves of different widths, with a mean of about 0."""
         from_mode = residuals * np.exp(-log_spread) + 2 * MEAN_OF_NORMAL * self.skew
         standard = from_mode / (1 + np.sign(from_mode) * self.skew)
-        return _log_student(standard, log_spread, np.exp(self.log_degrees))
+        degrees = np.exp(self.log_degrees)
+        log_fall = (degrees + 1) / 2 * np.log(_student_fall(standard, degrees))
+        return _log_student_peak(degrees) - log_spread - log_fall
 
     def log_gross(self, residuals: np.ndarray, log_spread: np.ndarray) -> np.ndarray:
         """Shifted up or down, and times the odds of that."""
         shift = np.exp(self.log_shift)
-        scale = np.hypot(np.exp(log_spread), shift * np.exp(self.log_shift_variation))
+        scale = np.sqrt(np.exp(2 * log_spread) + (shift * np.exp(self.log_shift_variation)) ** 2)
         up, down = (
-            _log_student((residuals + each) / scale, np.log(2 * scale), GROSS_DEGREES)
+            _student_fall((residuals + each) / scale, GROSS_DEGREES) ** ((GROSS_DEGREES + 1) / 2)
             for each in (shift, -shift)
         )
-        return _log_sum(up, down) + self.log_odds
+        log_peak = _log_student_peak(GROSS_DEGREES) + self.log_odds
+        return log_peak + np.log((1 / up + 1 / down) / (2 * scale))
 
 
 def _log_sum(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -56,37 +63,72 @@ def _log_sum(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.maximum(a, b) + np.log1p(np.exp(-abs(a - b)))
 
 
+def _log_likelihood(
+    shape: Shape, residuals: np.ndarray, log_spread: np.ndarray, least: float, trusted: np.ndarray
+) -> tuple[float, np.ndarray, Shape]:
+    """Also its derivatives, by each row's log spread and by the shape."""
+
+    def ordinary(shape: Shape, step: float = 0) -> np.ndarray:
+        return shape.log_ordinary(residuals, np.maximum(log_spread + step, least))
+
+    def gross(shape: Shape, step: float = 0) -> np.ndarray:
+        return shape.log_gross(residuals, np.maximum(log_spread + step, least))
+
+    def moved(name: str) -> Shape:
+        return shape._replace(**{name: getattr(shape, name) + DIFFERENCE})
+
+    if_ordinary, if_gross = ordinary(shape), gross(shape)
+    either = _log_sum(if_ordinary, if_gross)
+    is_gross = np.exp(if_gross - either) * ~trusted
+
+    # Each part's change counts as far as the row belongs to it.
+    def ordinary_slope(shape: Shape, step: float = 0) -> np.ndarray:
+        return (1 - is_gross) * (ordinary(shape, step) - if_ordinary) / DIFFERENCE
+
+    def gross_slope(shape: Shape, step: float = 0) -> np.ndarray:
+        return is_gross * (gross(shape, step) - if_gross) / DIFFERENCE
+
+    by_spread = ordinary_slope(shape, DIFFERENCE) + gross_slope(shape, DIFFERENCE)
+    by_shape = Shape(
+        skew=ordinary_slope(moved("skew")).sum(),
+        log_degrees=ordinary_slope(moved("log_degrees")).sum(),
+        log_odds=is_gross.sum() - expit(shape.log_odds) * np.sum(~trusted),
+        log_shift=gross_slope(moved("log_shift")).sum(),
+        log_shift_variation=gross_slope(moved("log_shift_variation")).sum(),
+    )
+    by_row = np.where(trusted, if_ordinary, either - np.logaddexp(0, shape.log_odds))
+    return by_row.sum(), by_spread, by_shape
+
+
 @dataclass(frozen=True)
 class ResidualModel:
     centre: np.ndarray  # of the spread's features, as is the next
     scale: np.ndarray
     weights: np.ndarray  # in the log spread: of a constant, and then of each feature
+    least_log_spread: float
     shape: Shape
 
     @classmethod
-    def fit(cls, residuals: np.ndarray, features: np.ndarray, trusted: np.ndarray) -> Self:
+    def fit(
+        cls, residuals: np.ndarray, features: np.ndarray, trusted: np.ndarray, step: float
+    ) -> Self:
+        """``step`` is that between the values that a target can take."""
+        least = np.log(max(MIN_SPREAD, STEP_SPREAD * step))
         centre, scale = features.mean(axis=0), features.std(axis=0) + MIN_SPREAD
         design, n_shapes = _design(features, centre, scale), len(Shape._fields)
-        typical = np.log(max(np.median(abs(residuals)) / MEDIAN_OF_NORMAL, MIN_SPREAD))
+        typical = np.log(max(np.median(abs(residuals)) / MEDIAN_OF_NORMAL, np.exp(least)))
         # The skew and the features' weights lie side by side.
         penalised = slice(1, design.shape[1] + 1)
 
-        def likelihoods(log_spread: np.ndarray, point: np.ndarray) -> np.ndarray:
-            shape, log_spread = Shape(*point), np.maximum(log_spread, np.log(MIN_SPREAD))
-            ordinary = shape.log_ordinary(residuals, log_spread)
-            either = _log_sum(ordinary, shape.log_gross(residuals, log_spread))
-            return np.where(trusted, ordinary, either - np.logaddexp(0, shape.log_odds))
-
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-            log_spread, shape = design @ point[:-n_shapes], point[-n_shapes:]
-            here = likelihoods(log_spread, shape)
-            by_weight = (likelihoods(log_spread + DIFFERENCE, shape) - here) @ design
-            moved = shape + DIFFERENCE * np.eye(n_shapes)
-            by_shape = [np.sum(likelihoods(log_spread, each) - here) for each in moved]
-            gradient = -np.append(by_weight, by_shape) / DIFFERENCE
+            log_spread, shape = design @ point[:-n_shapes], Shape(*point[-n_shapes:])
+            total, by_spread, by_shape = _log_likelihood(
+                shape, residuals, log_spread, least, trusted
+            )
+            gradient = -np.append(by_spread @ design, by_shape)
             gradient[penalised] += WEIGHT_PENALTY * point[penalised]
-            value = WEIGHT_PENALTY * np.sum(point[penalised] ** 2) / 2 - here.sum()
-            return value / len(here), gradient / len(here)
+            value = WEIGHT_PENALTY * np.sum(point[penalised] ** 2) / 2 - total
+            return value / len(residuals), gradient / len(residuals)
 
         least_shift = typical + np.log(MIN_SHIFT)
         most_shift = max(np.log(abs(residuals).max() + MIN_SPREAD), least_shift) + 1
@@ -105,15 +147,15 @@ class ResidualModel:
             [typical, *np.zeros(len(centre)), *first],
             method="L-BFGS-B",
             jac=True,
-            bounds=[(np.log(MIN_SPREAD), most_shift), *[(-1, 1)] * len(centre), *limits],
+            bounds=[(least, most_shift), *[(-1, 1)] * len(centre), *limits],
             options={"ftol": MIN_GAIN / len(residuals)},
         ).x
-        return cls(centre, scale, best[:-n_shapes], Shape(*best[-n_shapes:]))
+        return cls(centre, scale, best[:-n_shapes], least, Shape(*best[-n_shapes:]))
 
     def judge(self, residuals: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log-odds of a gross error, and the standard deviation of an ordinary residual."""
         shape, log_spread = self.shape, _design(features, self.centre, self.scale) @ self.weights
-        log_spread = np.maximum(log_spread, np.log(MIN_SPREAD))
+        log_spread = np.maximum(log_spread, self.least_log_spread)
         log_odds = shape.log_gross(residuals, log_spread) - shape.log_ordinary(
             residuals, log_spread
         )
