@@ -1,11 +1,13 @@
 """Runs a command, and turns its failures into one line and an exit code."""
 
+import gc
 import io
 import logging
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
+from types import ModuleType
 
 from annreg.cli.arguments import build_parser
 from annreg.cli.exit_codes import BAD_INPUT, INTERRUPTED, NO_ROOM
@@ -33,12 +35,24 @@ def _one_line(error: Exception) -> str:
     return " ".join(text.split())
 
 
+def _import_for_good(name: str) -> ModuleType:
+    """Imports make many objects and no garbage, and looking for some takes a fifth of the start."""
+    if name not in sys.modules:
+        gc.disable()
+        try:
+            import_module(name)
+        finally:
+            gc.freeze()
+            gc.enable()
+    return sys.modules[name]
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a label's letters.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        module = import_module(f"annreg.cli.{MODULES[arguments.command]}")
+        module = _import_for_good(f"annreg.cli.{MODULES[arguments.command]}")
         with _notes_on_stderr():
             return getattr(module, arguments.command)(arguments)
     except KeyboardInterrupt:
