@@ -5,8 +5,6 @@ python -m benchmarks.curation speed FOLDER        # cifar10n's 50,000 rows, job 
 python -m benchmarks.curation check X.npy y.npy   # 10,000 new rows against all the others
 """
 
-import contextlib
-import io
 import sys
 import tempfile
 from pathlib import Path
@@ -17,21 +15,13 @@ from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 import annreg
 from benchmarks import cases
 from benchmarks.measuring import print_header, print_row, timed, warm_up
+from benchmarks.rivals import datalab
 from benchmarks.synthetic import spoil
 
 BATCH_ROWS, LARGE_BATCH_ROWS, N_COPIES, JITTER = 2000, 10_000, 200, 0.02
 DRIFT_ROWS, N_ORDERS, SIGNIFICANCE = 3000, 20, 0.05
 VALUED_ROWS, PAIR_BYTES = 30_000, 16  # Datalab values rows in two float64 tables of rows × rows.
 QUESTIONS = {"outlier": "is_outlier", "data_valuation": "data_value", "non_iid": "order_p_value"}
-
-
-def datalab(X, y, issue_type):
-    from cleanlab import Datalab
-
-    with contextlib.redirect_stdout(io.StringIO()):
-        lab = Datalab({"y": y}, label_name="y")
-        lab.find_issues(features=X, issue_types={issue_type: {}})
-    return lab
 
 
 def shuffled_case(folder, name):

@@ -30,11 +30,11 @@ def datalab(X, y, issue_type="label"):
     with silence():
         lab = Datalab({"y": y}, label_name="y", verbosity=0)
         lab.find_issues(features=X, issue_types={issue_type: {}})
-        return lab.get_issues(issue_type)
+    return lab
 
 
 def cleanlab_datalab(X, y):
-    issues = datalab(X, y)
+    issues = datalab(X, y).get_issues("label")
     cleaned = np.where(issues["is_label_issue"], issues["predicted_label"], y)
     return [1 - issues["label_score"].to_numpy()], cleaned
 

@@ -1,4 +1,5 @@
 import gc
+import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from urllib.request import urlopen
@@ -11,6 +12,7 @@ from playwright.sync_api import sync_playwright
 from sklearn.feature_extraction.text import HashingVectorizer
 
 import annreg
+from annreg.cli.main import main
 from annreg.embedding import models
 from annreg.inputs.images import read_image
 from tests.driving import LINK, find_chromium
@@ -90,6 +92,23 @@ def stand_in_models(own_cache, monkeypatch):
     )
     monkeypatch.setattr(models, "image_encoder", encoder(pixels))
     return embedded
+
+
+@pytest.fixture
+def review_without_page(monkeypatch, capsys):
+    """Runs `annreg review` in this process, for one request. Gives its answer, and the notes."""
+
+    def run(arguments, name="status", **request):
+        answers = []
+
+        def ask(session, listener, open_browser):
+            answers.append(session.answer(name, json.dumps(request).encode()))
+
+        monkeypatch.setattr("annreg.cli.review.serve", ask)
+        assert main(["review", *arguments]) == 0
+        return *answers, capsys.readouterr().err
+
+    return run
 
 
 @pytest.fixture

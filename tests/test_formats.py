@@ -280,3 +280,15 @@ def test_features_beyond_the_budget_go_to_a_file(suffix, has_vectors, monkeypatc
     tracemalloc.stop()
     assert in_numpy + pa.total_allocated_bytes() - in_arrow < large.nbytes / 3
     assert np.array_equal(data.X, large)
+
+
+def test_a_file_without_quotes_cannot_take_a_label_with_its_separator(noisy, capsys):
+    X, y, _ = noisy
+    pd.DataFrame(X).add_prefix("x").assign(label=[f"c{each}" for each in y]).to_csv(
+        "data.csv", index=False
+    )
+    Path("decisions.tsv").write_text("row\tlabel\n0\tc1, or c2\n")
+    command = ["clean", "data.csv", "--no-quotes", "--decisions", "decisions.tsv"]
+    assert main([*command, "--corrected", "fixed.csv"]) == 2
+    assert "without quotes cannot hold 'c1, or c2'" in capsys.readouterr().err
+    assert not Path("fixed.csv").exists()

@@ -19,7 +19,6 @@ from annreg.review import server
 from annreg.review.contents import Contents
 from annreg.review.journal import Journal
 from annreg.review.session import Session
-from tests.driving import App
 
 pytestmark = pytest.mark.usefixtures("in_scratch")
 
@@ -191,16 +190,14 @@ def test_a_second_review_of_the_same_data_is_refused(found, serve):
         found.review()
 
 
-def test_other_labels_or_options_do_not_reuse_the_search(noisy, capsys):
+def test_other_labels_or_options_do_not_reuse_the_search(noisy, review_without_page, capsys):
     X, y, truth = noisy
     np.savez("data.npz", X=X, y=y)
-    with App("data.npz") as app:
-        fetch(app.url, "/api/decide?{token}", json.dumps({"row": 0, "outcome": "keep"}))
-    with App("data.npz", "--seed", "1") as app:
-        assert "took the search" not in app.notes
+    review_without_page(["data.npz"], "decide", row=0, outcome="keep")
+    assert "took the search" in review_without_page(["data.npz"])[1]
+    assert "took the search" not in review_without_page(["data.npz", "--seed", "1"])[1]
     np.savez("data.npz", X=X, y=np.append(y[0], truth[1:]))
-    with App("data.npz", "--seed", "1") as app:
-        assert "took the search" not in app.notes
+    assert "took the search" not in review_without_page(["data.npz", "--seed", "1"])[1]
     assert len(list(Path().glob("*.annreg"))) == 1
 
     np.savez("data.npz", X=X, y=(y + 1) % 5)

@@ -55,12 +55,12 @@ def read_by_row(
         name, labels, doubts = read_label_list(home.path, labels, columns.label, n_rows)
         warnings += doubts
     require_same_rows(len(labels), "labels", home, table, n_rows)
-    labels, class_names = _read_labels(home, name, labels)
     if others:
         by_name = {name: _read_labels(home, name, each)[0] for name, each in values.items()}
         return LabelColumns(
             label_layout.of_columns(by_name, columns.task), ", ".join(values), home, [], warnings
         )
+    labels, class_names = _read_labels(home, name, labels)
     if home.is_list or name == UNNAMED:  # Its lines are no table yet.
         home = table_source(home.path, pa.table({name or LABEL: labels}), workspace)
     layout = label_layout.of_one_column(labels, name or LABEL, columns.task, columns.unlabelled)
