@@ -20,6 +20,7 @@ from annreg.runtime.runner import Runner
 TRAINING_ROWS = 60_000  # More no longer improve classifiers of this size.
 TRAINING_ROWS_PER_CLASS = 50  # Enough for a class mean.
 BLOCK_ROWS = 2048
+DENSE_TARGETS = 100_000  # entries. Up to here, a sparse matrix is mostly overhead.
 MIN_WEIGHT = 1e-3  # for a class, or all rows, that lie wholly in the fold that is left out
 SCORE_ALL_CLASSES = 1000  # Up to here, one matrix product beats gathering each row's candidates.
 
@@ -78,6 +79,8 @@ class TrainingSample:
         # The penalties assume that a distinct row weighs about 1.
         weights *= len(np.unique(data.metadata.copy[rows])) / weights.sum()
         targets = data.targets_of(rows).matrix(data.n_classes)
+        if len(rows) * data.n_classes <= DENSE_TARGETS:
+            targets = targets.toarray()
         fold = folds.of_row[rows]
         return cls(data, features, rows, weights.astype(np.float32), fold, folds.n_folds, targets)
 

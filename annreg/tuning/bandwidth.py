@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from annreg.engines.ivf.flat import rough_neighbors
 from annreg.engines.primitives import decay
 from annreg.inputs.dataset import Dataset
 from annreg.inputs.points import pairwise_squares, squared_norms
-from annreg.runtime.blocks import split_rows
+from annreg.runtime.blocks import batches, concatenated, split_rows
 from annreg.runtime.jit import kernel
 from annreg.runtime.runner import Runner
 
@@ -32,7 +33,8 @@ BELOW_FINEST, ABOVE_MEAN, GRID_POINTS, PRECISION = 0.7, 1.0, 9, 0.05
 WIDTH_BONUS = 1e-4  # for each grid step: where the likelihood is flat, a wide kernel is steadiest
 MIN_IMPROVEMENT = 1e-5  # Less is rounding.
 # Limits that keep float32 clear of overflow and of the slow denormal numbers.
-MIN_EXPONENT, MAX_GAP, MIN_WEIGHT = -60, 1e6, 1e-30
+MIN_EXPONENT, MAX_GAP, MIN_WEIGHT, MAX_GAP_RATIO = -60, 1e6, 1e-30, 1e30
+CACHED_PAIRS = 1 << 16  # at a time, so that their many passes stay in the cache
 
 
 class SigmaFit(NamedTuple):
@@ -112,7 +114,9 @@ def _neighbor_search(
     return rough_neighbors if float32_resolves(data, largest_norm) else nearest_neighbors
 
 
-def _pairs(data: Dataset, rows: np.ndarray, rng: np.random.Generator, runner: Runner) -> _Pairs:
+def _pairs(
+    data: Dataset, rows: np.ndarray, rng: np.random.Generator, runner: Runner
+) -> list[_Pairs]:
     """A row's partners are its nearest rows, and a random sample that stands for the rest."""
     metadata, queries, voters = data.metadata, data.metadata.take(rows[:, None]), data.voters
     n_far = min(len(voters), int(np.clip(len(data) // ROWS_PER_FAR, ALL_ROWS, MAX_FAR)))
@@ -128,7 +132,7 @@ def _pairs(data: Dataset, rows: np.ndarray, rng: np.random.Generator, runner: Ru
         metadata.label[far_rows] == queries.label,
     )
     if n_far == len(voters):
-        return far
+        return [far]
 
     n_near = int(np.clip(len(data) // ROWS_PER_NEAR, MIN_NEAR, MAX_NEAR))
     near_rows, distances = _neighbor_search(data, rows)(data, rows, n_near, runner)
@@ -140,47 +144,62 @@ def _pairs(data: Dataset, rows: np.ndarray, rng: np.random.Generator, runner: Ru
     far_position = np.searchsorted(far_rows, near_rows).clip(max=n_far - 1)
     query, rank = np.nonzero(far_rows[far_position] == near_rows)
     far.weights[query, far_position[query, rank]] = 0  # Already counted among the near.
-    return _Pairs(*map(np.hstack, zip(near, far, strict=True)))
+    return [near, far]
 
 
-def _gaps(pairs: _Pairs) -> tuple[np.ndarray, np.ndarray]:
-    """Squared distances beyond each row's nearest partner, and each row's smallest real gap.
+class _Gaps(NamedTuple):
+    """Squared distances beyond each row's nearest partner."""
 
-    Both are infinite where there is none.
-    """
-    squares = np.where(pairs.weights > 0, pairs.squares, np.inf)
+    smallest: np.ndarray  # of those that are not rounding; infinite if there is none
+    ratios: np.ndarray  # of each gap to that
+    mean_log_ratio: np.ndarray
+    weights: np.ndarray
+    own_weights: np.ndarray
+
+
+def _gaps(parts: list[_Pairs], rows: slice) -> _Gaps:
+    squares, weights, same_label = (
+        np.hstack([part[rows] for part in each]) for each in zip(*parts, strict=True)
+    )
+    squares[weights == 0] = np.inf
     rank = min(COPY_RANK, squares.shape[1] - 1)
     rounding = COPY_SCALE * np.nan_to_num(np.partition(squares, rank)[:, rank, None], posinf=0)
     squares[squares <= rounding] = np.inf
     squares -= np.nan_to_num(squares.min(axis=1, keepdims=True), posinf=0)
-    return squares, np.where(squares > rounding, squares, np.inf).min(axis=1)
+    smallest = np.where(squares > rounding, squares, np.inf).min(axis=1)
+
+    is_unseen = squares == np.inf
+    weights = np.maximum(weights, MIN_WEIGHT, dtype=np.float32)
+    squares[is_unseen] = weights[is_unseen] = 0
+    ratios = np.minimum(squares / smallest[:, None], MAX_GAP_RATIO).astype(np.float32)
+    # A geometric mean, which a wild row does not upset, and which treats weights as copies.
+    total = np.maximum(weights.sum(axis=1), MIN_WEIGHT)
+    mean_log_ratio = np.vecdot(np.log(np.maximum(ratios, 1)), weights) / total
+    return _Gaps(smallest, ratios, mean_log_ratio, weights, weights * same_label)
 
 
 def _likelihood(data: Dataset, seed: int, runner: Runner) -> _Likelihood | None:
     """None where no distance could tell one sigma from another."""
     rng = np.random.default_rng(seed)
     rows, importance = _sample_voters(data, rng)
-    pairs = _pairs(data, rows, rng, runner)
-    gaps, smallest_gap = _gaps(pairs)
-    if not (usable := smallest_gap < np.inf).any():
+    parts = _pairs(data, rows, rng, runner)
+    blocks = batches(len(rows), CACHED_PAIRS // sum(part.squares.shape[1] for part in parts))
+    gaps = _Gaps(*concatenated(runner.map(partial(_gaps, parts), blocks)))
+    if not (usable := gaps.smallest < np.inf).any():
         return None
 
-    gaps, smallest_gap, weights = gaps[usable], smallest_gap[usable], pairs.weights[usable]
-    importance = importance[usable] / importance[usable].sum()
-    unseen = gaps == np.inf
-    gaps[unseen] = weights[unseen] = 0
-    # Geometric means, which a wild row does not upset, and which treat weights as copies.
-    log_gaps = np.maximum(gaps, smallest_gap[:, None])
-    np.log(log_gaps, out=log_gaps)
-    log_scale = importance @ (np.vecdot(log_gaps, weights) / weights.sum(axis=1))
-    weights = np.maximum(weights, MIN_WEIGHT * (weights > 0)).astype(np.float32)
+    if not usable.all():
+        gaps, importance = _Gaps(*(each[usable] for each in gaps)), importance[usable]
+    importance, log_smallest = importance / importance.sum(), np.log(gaps.smallest)
+    log_scale = importance @ (log_smallest + gaps.mean_log_ratio)
+    smallest = np.minimum(np.exp(log_smallest - log_scale), MAX_GAP).astype(np.float32)
     return _Likelihood(
-        gaps=np.minimum(gaps * np.exp(-log_scale), MAX_GAP).astype(np.float32),
-        weights=weights,
-        own_weights=weights * pairs.same_label[usable],
+        gaps=np.minimum(gaps.ratios * smallest[:, None], MAX_GAP),
+        weights=gaps.weights,
+        own_weights=gaps.own_weights,
         importance=importance,
         log_scale=log_scale,
-        log_finest_gap=max(importance @ np.log(smallest_gap) - log_scale, MIN_EXPONENT),
+        log_finest_gap=max(importance @ log_smallest - log_scale, MIN_EXPONENT),
         n_classes=data.n_classes,
     )
 
