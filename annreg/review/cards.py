@@ -54,9 +54,13 @@ class Cards:
         state = self.views.found.state
         # Once a row is settled, all other classes are equally unlikely.
         verdicts = state.first if state.is_reviewed[row] else state.verdicts
-        order = np.lexsort([-verdicts.log_prior[row], -verdicts.belief[row]])
-        codes = verdicts.candidates[row, order]
-        return list(dict.fromkeys(codes[codes >= 0].tolist()))[:CHOICES_SHOWN]
+        # In plain Python, since NumPy's sort would hand the GIL to the learner for every card.
+        belief, log_prior, codes = (
+            each[row].tolist()
+            for each in (verdicts.belief, verdicts.log_prior, verdicts.candidates)
+        )
+        order = sorted(range(len(codes)), key=lambda at: (-belief[at], -log_prior[at]))
+        return list(dict.fromkeys(codes[at] for at in order if codes[at] >= 0))[:CHOICES_SHOWN]
 
     def contents_of(self, cards: Iterable[dict[str, Any]]) -> dict[int, dict[str, Any]]:
         """Of each row that these cards mention."""

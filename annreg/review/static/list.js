@@ -29,7 +29,9 @@ function renderItems() {
     item.dataset.row = card.row;
     item.ariaCurrent = offset + place === position;
     item.onclick = () => perform(() => moveTo(offset + place));
-    fill(item.lastChild, ...labelsOf(card));
+    const stamp = JSON.stringify([shown.filter.view, card.suggested, card.is_conflict, rowOf(card.row)]);
+    if (item.stamp !== stamp) fill(item.lastChild, ...labelsOf(card)); // Or each key would lay out the whole page.
+    item.stamp = stamp;
   });
   items.children[position - offset]?.scrollIntoView({ block: "nearest" });
 }
