@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import gmean
 from sklearn import datasets
 from sklearn.linear_model import Ridge
-from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.metrics import average_precision_score
 
 import annreg
 from benchmarks import cases, rivals
@@ -24,7 +24,6 @@ RIVALS = {
     "paper": rivals.papers_rule,
 }
 CLEAN_CASES = tuple(f"{name}/{cases.CLEAN}" for name in ("banking77", "clinc150", "cifar10n"))
-OUT_OF_SCOPE_SET = "clinc150.npz"
 
 
 def other_cases():
@@ -81,18 +80,6 @@ def trained_accuracy(X, y, truth):
     return " / ".join(
         f"{100 * np.mean(found.classes[p.argmax(axis=1)] == truth[test]):.1f}" for p in predictions
     )
-
-
-def outliers(path, cache):
-    stored, rng = np.load(path), np.random.default_rng(0)
-    strangers = rng.permutation(stored["X_oos"])[: len(stored["X"]) // 49]
-    X = np.vstack([stored["X"], strangers]).astype(np.float32)
-    y = np.concatenate([stored["y_true"], rng.choice(stored["y_true"], len(strangers))])
-    is_stranger = np.arange(len(y)) >= len(stored["X"])
-    ours = roc_auc_score(is_stranger, annreg.find_label_issues(X, y).outlier_score)
-    issues = cases.cached(rivals.datalab, cache)(X, y, "outlier")
-    theirs = roc_auc_score(is_stranger, -issues["outlier_score"])
-    print(f"\n{path.stem} with 2% out of scope: outlier ROC AUC {ours:.4f}, cleanlab {theirs:.4f}")
 
 
 def details(found, X, y, truth):
@@ -168,8 +155,6 @@ def main():
         print_row(*row)
     plot(curves, arguments.plot)
     print_clean_but_hard()
-    if folder:
-        outliers(folder / OUT_OF_SCOPE_SET, arguments.cache)
 
 
 if __name__ == "__main__":
