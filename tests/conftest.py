@@ -21,6 +21,7 @@ from tests.samples import blobs, spoil
 matplotlib.use("Agg")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("quick")
+gc.set_threshold(50_000)  # Imports and numba's compiler make many objects, and little garbage.
 
 
 def pytest_collection_finish():
