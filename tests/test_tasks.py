@@ -365,3 +365,10 @@ def test_the_order_of_the_annotators_changes_nothing():
     found, X, votes, _ = result("annotators")
     reordered = find_label_issues(X, votes[:, ::-1], task="annotators")
     assert_allclose(reordered.error_probability, found.error_probability, atol=1e-4)
+
+
+def test_rows_without_a_claim_do_not_hide_errors_among_the_claims():
+    X, y, truth = measured(1500)
+    has_claim = X[:, 1] > 0.5
+    found = find_label_issues(X, np.where(has_claim, 20 + y, 0), task="regression")
+    assert found.is_issue[has_claim & (y != truth) & (X[:, 1] > 1.2)].mean() > 0.5

@@ -59,7 +59,7 @@ class TrainingSample:
     fold: np.ndarray  # of each of these rows
     n_folds: int
     targets: np.ndarray | scipy.sparse.csr_array  # row × class
-    # By kind of classifier and fold. They do not depend on the targets, and take most of the time.
+    # By kind of classifier and fold. They take most of the time, and serve for any targets.
     _grams: dict[tuple[type, int], np.ndarray] = field(default_factory=dict)
 
     @classmethod

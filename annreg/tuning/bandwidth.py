@@ -117,7 +117,10 @@ def _neighbor_search(
 def _pairs(
     data: Dataset, rows: np.ndarray, rng: np.random.Generator, runner: Runner
 ) -> list[_Pairs]:
-    """A row's partners are its nearest rows, and a random sample that stands for the rest."""
+    """A row's partners are its nearest rows, and a random sample that stands for the rest.
+
+    Each kind is a part of its own.
+    """
     metadata, queries, voters = data.metadata, data.metadata.take(rows[:, None]), data.voters
     n_far = min(len(voters), int(np.clip(len(data) // ROWS_PER_FAR, ALL_ROWS, MAX_FAR)))
     far_rows = np.sort(rng.choice(voters, n_far, replace=False))

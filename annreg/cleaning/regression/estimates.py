@@ -145,9 +145,8 @@ def _fit(
     stacked = np.column_stack(features)
     few = _without_excess_of_one_value(sample, values)
     few = few[strided_sample(len(few), SAMPLED_ROWS if is_final else ROUGH_ROWS)]
-    model = ResidualModel.fit(
-        residuals[few], stacked[few], trusted[few], _step_between(values[sample])
-    )
+    step = _step_between(values[few])
+    model = ResidualModel.fit(residuals[few], stacked[few], trusted[few], step)
     parts = (model.judge(residuals[rows], stacked[rows]) for rows in batches(len(values)))
     log_odds, spread = concatenated(parts)
     return _Fit(estimate, spread, np.where(trusted, -np.inf, log_odds), residuals)

@@ -8,7 +8,8 @@ from scipy.optimize import minimize
 from scipy.special import expit, gammaln
 
 MIN_SPREAD = 0.01  # of the targets' own: a residual within a few of these is no gross error
-STEP_SPREAD = 0.4  # of the step between counts or ratings, or a rare 1 among zeros would be one
+# The least spread of counts and ratings, in steps. With less, a rare 1 among zeros looks gross.
+STEP_SPREAD = 0.4
 MEDIAN_OF_NORMAL, MEAN_OF_NORMAL = 0.6745, 0.7979  # for the absolute value of a standard one
 MAX_FEATURE = 4.0  # standard deviations. The spread is not extrapolated further.
 WEIGHT_PENALTY = 10.0  # on each standardised feature of the spread, and on the skew
@@ -66,7 +67,7 @@ def _log_sum(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def _log_likelihood(
     shape: Shape, residuals: np.ndarray, log_spread: np.ndarray, least: float, trusted: np.ndarray
 ) -> tuple[float, np.ndarray, Shape]:
-    """Also its derivatives, by each row's log spread and by the shape."""
+    """Also its derivatives, by each row's log spread, which is at least ``least``, and by shape."""
 
     def ordinary(shape: Shape, step: float = 0) -> np.ndarray:
         return shape.log_ordinary(residuals, np.maximum(log_spread + step, least))
