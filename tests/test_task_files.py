@@ -199,7 +199,7 @@ def enter_answer(tab, task):
 
 
 @pytest.mark.parametrize("task", ["annotators", "multilabel", "regression"])
-def test_the_app_keeps_its_decisions_through_a_kill(task, browser, review_without_page):
+def test_the_app_keeps_its_decisions_through_a_kill(task, browser):
     arguments = *write_data(task), "--corrected", "fixed.parquet"
     with App(*arguments) as app:
         tab = Tab(browser, app.url)
@@ -207,8 +207,10 @@ def test_the_app_keeps_its_decisions_through_a_kill(task, browser, review_withou
         tab.press("r", "d")
         tab.click("#view-flagged")
         assert tab.text(".details") and not tab.page.evaluate("window.ran")
-    answer, notes = review_without_page(arguments, "finish")
-    assert "took the search" in notes and answer["status"]["counts"]["decided"] == 3
+    with App(*arguments) as app:
+        tab = Tab(browser, app.url)
+        assert "took the search" in app.notes and tab.count("decided") == 3
+        tab.click("#finish")
     fixed = pd.read_parquet("fixed.parquet").set_index("id")
     assert len(fixed) == 599 and np.array_equal(fixed.loc[f"r{row}"].iloc[-1], expected)
 

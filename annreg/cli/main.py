@@ -36,7 +36,7 @@ def _one_line(error: Exception) -> str:
 
 
 def _import_for_good(name: str) -> ModuleType:
-    """Imports make many objects and no garbage, and looking for some takes a fifth of the start."""
+    """Imports make many objects and no garbage, and looking for some slows the start."""
     if name not in sys.modules:
         gc.disable()
         try:
